@@ -1,0 +1,143 @@
+"""An array reduced to what the likelihood needs of it, and its file format."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxpta.data.names import indices_of, require_distinct
+from jaxpta.data.pulsar import describe, unit_vector
+from jaxpta.errors import InputError
+from jaxpta.files import PathLike, atomic
+from jaxpta.spectra import YEAR
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompressedArray:
+    """Each pulsar as the linear model `data = basis @ coefficients + unit white noise`.
+
+    The coefficients (s) multiply sin, cos, sin, cos... of `2 pi t k / span`. With `N` the white
+    noise and the timing model marginalised, `basis' basis = F' N^-1 F` and `basis' data =
+    F' N^-1 r`; this square-root form keeps twice the digits of the inner products. `misfits` has,
+    for each pulsar, the reason why its noise values do not fit its TOAs, or an empty string.
+    """
+
+    names: tuple[str, ...]
+    positions: np.ndarray
+    span: float
+    basis: np.ndarray
+    data: np.ndarray
+    misfits: tuple[str, ...]
+
+    @property
+    def bins(self) -> int:
+        return self.basis.shape[-1] // 2
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """The frequency of each bin in Hz."""
+        return np.arange(1, self.bins + 1) / self.span
+
+    def select(
+        self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None
+    ) -> "CompressedArray":
+        """The named pulsars. The span and the frequencies stay those of the whole array."""
+        if mjd is not None:
+            raise InputError("A compressed array has no TOAs: select by mjd before compressing.")
+        if pulsars is None:
+            return self
+        kept = indices_of(pulsars, self.names)
+        return replace(
+            self,
+            names=tuple(self.names[index] for index in kept),
+            positions=self.positions[kept],
+            basis=self.basis[kept],
+            data=self.data[kept],
+            misfits=tuple(self.misfits[index] for index in kept),
+        )
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write an `.npz` file that `jaxpta.load` reads back."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() != ".npz":
+            raise InputError(f"The name of a compressed array must end in .npz: {path}")
+        with atomic([path], overwrite) as (draft,), draft.open("wb") as file:
+            np.savez_compressed(
+                file,
+                format_version=FORMAT_VERSION,
+                names=self.names,
+                pos=self.positions,
+                Tspan=self.span,
+                basis=self.basis,
+                data=self.data,
+                misfits=self.misfits,
+            )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"<CompressedArray: {len(self)} pulsars, {self.bins} bins, {self.span / YEAR:.1f} yr>"
+
+
+def read_compressed(path: Path) -> CompressedArray:
+    """Read a file written by `CompressedArray.save`, or one of inner products `FNF` and `FNr`."""
+    try:
+        with path.open("rb") as file, np.load(file) as archive:
+            return _from_arrays(archive, path)
+    except InputError:
+        raise
+    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path} as a compressed array; it may be cut off or damaged: {error}"
+        ) from error
+
+
+def _from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> CompressedArray:
+    if arrays.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer jaxpta. Upgrade to read it.")
+    keys = ("basis", "data") if "format_version" in arrays else ("FNF", "FNr")
+    if missing := [key for key in ("names", "pos", "Tspan", *keys) if key not in arrays]:
+        raise InputError(f"{path} is not a compressed array: it lacks {', '.join(missing)}.")
+    names = tuple(arrays["names"].astype(str).tolist())
+    matrices, vectors = (arrays[key].astype(float, casting="equiv") for key in keys)
+    span, columns = float(arrays["Tspan"].item()), matrices.shape[-1]
+    if (
+        columns % 2
+        or matrices.shape != (len(names), columns, columns)
+        or vectors.shape != (len(names), columns)
+        or len(arrays["pos"]) != len(names)
+    ):
+        raise InputError(f"{path}: the shapes of names, pos, {keys[0]} and {keys[1]} disagree.")
+    if not 0 < span < np.inf:
+        raise InputError(f"{path}: Tspan must be a positive number of seconds, not {span}.")
+    bins = np.arange(1, columns // 2 + 1)
+    if "freqs" in arrays and not np.allclose(arrays["freqs"] * span, bins, rtol=1e-6):
+        raise InputError(f"{path}: freqs must be 1/Tspan, 2/Tspan, ... in Hz.")
+
+    labels = [describe(name, f"{path}, row {row}") for row, name in enumerate(names)]
+    positions = np.array([unit_vector(*item) for item in zip(arrays["pos"], labels, strict=True)])
+    require_distinct(names, positions, labels)
+    for row, label in enumerate(labels):
+        if not (np.isfinite(matrices[row]).all() and np.isfinite(vectors[row]).all()):
+            raise InputError(f"{label}: {keys[0]} or {keys[1]} holds a value that is not a number.")
+        if keys[0] == "FNF":
+            matrices[row], vectors[row] = _square_root(matrices[row], vectors[row], label)
+    misfits = tuple(arrays["misfits"].tolist()) if "misfits" in arrays else ("",) * len(names)
+    return CompressedArray(names, positions, span, matrices, vectors, misfits)
+
+
+def _square_root(gram: np.ndarray, inner: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:
+    """`basis` and `data` from inner products, without the directions that are only rounding."""
+    values, vectors = np.linalg.eigh((gram + gram.T) / 2)
+    if max(-values[0], np.abs(gram - gram.T).max()) > 1e-6 * values[-1]:
+        raise InputError(f"{label}: FNF must be symmetric and positive semi-definite.")
+    # The most negative eigenvalue shows how large the rounding errors are.
+    kept = values > max(-2 * values[0], 1e-15 * values[-1])
+    root = np.sqrt(np.where(kept, values, 1.0))
+    return (vectors * root * kept).T, kept * (inner @ vectors) / root

@@ -1,0 +1,32 @@
+"""The errors that jaxpta raises for input that it cannot analyse, and checks that raise them."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+
+import jax
+
+
+class InputError(ValueError):
+    """A file, pulsar or setting cannot be used. The message names it and says what to do."""
+
+
+def nearest(word: str, candidates: Iterable[str]) -> str:
+    """The candidate that `word` most resembles, quoted, for use in a message."""
+    matches = difflib.get_close_matches(word, list(candidates), n=1, cutoff=0.0)
+    return repr(matches[0]) if matches else "none"
+
+
+def require_count(name: str, value: int, low: int, high: int) -> None:
+    """Refuse a setting that is not a whole number from `low` to `high`."""
+    if not isinstance(value, numbers.Integral) or not low <= value <= high:
+        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+
+
+def require_float64() -> None:
+    """Refuse to compute in float32, where variances of 1e-40 s^2 underflow."""
+    if jax.dtypes.canonicalize_dtype(float).itemsize < 8:
+        raise InputError(
+            "jaxpta needs float64, and JAX has been switched to float32. "
+            "Call jax.config.update('jax_enable_x64', True)."
+        )

@@ -1,0 +1,52 @@
+"""What long jobs share: spreading work over the cores, and reporting progress."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import jax
+import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, float], None]
+"""Told the name of a stage and the fraction of it that is done."""
+
+
+def silent(stage: str, fraction: float) -> None:
+    """The `Progress` that shows nothing."""
+
+
+_libraries = cache(ThreadpoolController)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """On one pulsar's matrices, BLAS threads cost several times what they save."""
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    progress: Callable[[float], None] | None = None,
+) -> list[Result]:
+    """`function` of each item, in order, with one thread for each core.
+
+    Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
+    interpreter's lock, so whole calls run side by side.
+    """
+    items = list(items)
+    results = []
+    with single_threaded_blas(), ThreadPoolExecutor(os.cpu_count()) as pool:
+        for result in pool.map(lambda item: jax.block_until_ready(function(item)), items):
+            results.append(result)
+            if progress:
+                progress(len(results) / len(items))
+    return results

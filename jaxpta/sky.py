@@ -1,0 +1,73 @@
+"""Correlation patterns between pulsars, scrambled skies, and how alike two patterns are."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+Positions = Float[Array, "pulsar 3"]
+Correlation = Float[Array, "pulsar pulsar"]
+
+
+def hellings_downs_curve(cosine: Array) -> Array:
+    """Correlation of an isotropic background between two distinct pulsars at `cos(angle)`.
+
+    It is 1/2 at zero angle. Cornish & Sampson (2016), eq. 1.
+    """
+    x = (1 - cosine) / 2
+    # x ln x vanishes at 0, and the inner `where` keeps its gradient finite there.
+    return 0.5 - x / 4 + 1.5 * x * jnp.log(jnp.where(x > 0, x, 1.0))
+
+
+def hellings_downs(positions: Positions) -> Correlation:
+    """Correlation of an isotropic background between pulsars at unit vectors `positions`.
+
+    The diagonal is 1, half of it from the pulsar term.
+    """
+    identity = jnp.eye(len(positions), dtype=bool)
+    return jnp.where(identity, 1.0, hellings_downs_curve(dipole(positions)))
+
+
+def uncorrelated(positions: Positions) -> Correlation:
+    """The same spectrum in every pulsar, and no cross terms (CURN)."""
+    return jnp.eye(len(positions))
+
+
+def monopole(positions: Positions) -> Correlation:
+    """The same delay in every pulsar, as from a clock error."""
+    return jnp.ones((len(positions), len(positions)))
+
+
+def dipole(positions: Positions) -> Correlation:
+    """The cosine of each pair's angle, as from an error in the solar-system ephemeris."""
+    return jnp.asarray(positions) @ positions.T
+
+
+PATTERNS: dict[str, Callable[[Positions], Correlation]] = {
+    "hd": hellings_downs,
+    "curn": uncorrelated,
+    "monopole": monopole,
+    "dipole": dipole,
+}
+
+
+def off_diagonal(correlation: Float[Array, "*batch p p"]) -> Float[Array, "*batch p p"]:
+    """The cross terms alone."""
+    return jnp.where(jnp.eye(correlation.shape[-1], dtype=bool), 0.0, correlation)
+
+
+def random_positions(key: PRNGKeyArray, count: int) -> Positions:
+    """Unit vectors, uniform on the sky: one scramble of an array of `count` pulsars."""
+    vectors = jax.random.normal(key, (count, 3))
+    return vectors / jnp.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+def match(first: Correlation, second: Correlation) -> Float[Array, ""]:
+    """Cornish & Sampson's M: the cosine between two correlation matrices."""
+    return (first * second).sum() / jnp.sqrt((first**2).sum() * (second**2).sum())
+
+
+def cross_match(first: Correlation, second: Correlation) -> Float[Array, ""]:
+    """Cornish & Sampson's M-bar: the match of the cross terms alone."""
+    return match(off_diagonal(first), off_diagonal(second))
