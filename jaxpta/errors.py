@@ -30,3 +30,8 @@ def require_float64() -> None:
             "jaxpta needs float64, and JAX has been switched to float32. "
             "Call jax.config.update('jax_enable_x64', True)."
         )
+
+
+def require_seed(seed: int) -> None:
+    """Refuse a seed that NumPy, JAX and the stored files would not all take."""
+    require_count("seed", seed, 0, 2**63 - 1)

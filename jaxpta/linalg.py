@@ -1,8 +1,6 @@
 """Cholesky kernels with closed-form derivatives, and batched conjugate gradients."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,46 +8,60 @@ from jax import lax
 from jaxtyping import Array, Float
 
 _MAX_CG_STEPS = 200
+# Unrolled factorisations can run on different cores.
+_UNROLL = 32
+# OpenBLAS keeps a solve on one thread up to the first size; threads pay off towards the second.
+_SMALL_SOLVE, _LARGE_SOLVE = 31, 256
 
 
-def _over_batches(factorise: Callable[[Array], Any]) -> Callable[[Array], Any]:
+def _over_batches(factorise: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """Extend a function of one matrix to leading batch axes, those of `vmap` included.
 
     On the CPU the batch becomes a loop. jaxlib 0.10 shares a batched LAPACK call among the threads
     of the pool that runs the caller, and deadlocks when each of those threads makes one.
     """
 
+    def loop(matrices: Array) -> Array:
+        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=_UNROLL)[1]
+
     @jax.custom_batching.custom_vmap
-    def batched(matrices: Array) -> Any:
+    def batched(matrices: Array) -> Array:
         if matrices.ndim == 2:
             return factorise(matrices)
-        flat = lax.platform_dependent(
-            matrices.reshape(-1, *matrices.shape[-2:]),
-            cpu=partial(lax.map, factorise),
-            default=jax.vmap(factorise),
-        )
-        return jax.tree.map(lambda leaf: leaf.reshape(matrices.shape[:-2] + leaf.shape[1:]), flat)
+        flat = matrices.reshape(-1, *matrices.shape[-2:])
+        result = lax.platform_dependent(flat, cpu=loop, default=jax.vmap(factorise))
+        return result.reshape(matrices.shape[:-2] + result.shape[1:])
 
-    @batched.def_vmap
-    def _(size: int, is_batched: list[bool], matrices: Array) -> tuple[Any, Any]:
-        result = batched(matrices)
-        return result, jax.tree.map(lambda _: True, result)
-
+    batched.def_vmap(lambda size, is_batched, matrices: (batched(matrices), True))
     return batched
 
 
 def _cholesky(matrix: Array) -> Array:
-    # A symmetric matrix, transposed, is already in LAPACK's column order: that saves a copy.
-    return lax.linalg.cholesky(matrix.T, symmetrize_input=False)
+    """The lower factor, from the upper triangle. What lies above its diagonal is undefined."""
+    # Each saves a copy: the transpose is in LAPACK's column order, and the bare primitive does
+    # not clear the other triangle.
+    return lax.linalg.cholesky_p.bind(matrix.T)
 
 
-cholesky = _over_batches(_cholesky)
+def _invert_triangle(factor: Array) -> Array:
+    """By halves: matrix products are faster than a triangular solve, which also starts threads."""
+    size, half = len(factor), len(factor) // 2
+    if size <= _SMALL_SOLVE or 4 * _SMALL_SOLVE < size <= _LARGE_SOLVE:
+        return lax.linalg.triangular_solve(factor, jnp.eye(size), left_side=True, lower=True)
+    first, last = _invert_triangle(factor[:half, :half]), _invert_triangle(factor[half:, half:])
+    corner = -last @ factor[half:, :half] @ first
+    return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])
 
 
 @_over_batches
 def _inverse_factor(matrix: Array) -> Array:
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    return lax.linalg.triangular_solve(_cholesky(matrix), identity, left_side=True, lower=True)
+    return _invert_triangle(_cholesky(matrix))
+
+
+@_over_batches
+def _last_row_and_pivots(matrix: Array) -> Array:
+    columns = _cholesky(matrix).T
+    return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(matrix) + 1]])
 
 
 @jax.custom_jvp
@@ -71,37 +83,41 @@ def diagonal(matrix: Float[Array, "*batch n n"]) -> Float[Array, "*batch n"]:
     return jnp.diagonal(matrix, axis1=-2, axis2=-1)
 
 
+def with_spare(array: Array, axes: int = 1) -> Array:
+    """`array` with a zero appended along each of its last `axes` axes."""
+    return jnp.pad(array, [(0, 0)] * (array.ndim - axes) + [(0, 1)] * axes)
+
+
 @jax.custom_jvp
 def quadratic_and_log_det(
-    matrix: Float[Array, "*batch n n"], vector: Float[Array, "*batch n"]
+    excess: Float[Array, "*batch n+1 n+1"], vector: Float[Array, "*batch n"]
 ) -> tuple[Float[Array, "*batch"], Float[Array, "*batch"]]:
-    """`v' A^-1 v` and `ln det A` for a positive-definite `A`, from one factorisation."""
-    # With v as a border, the factor's last row is L^-1 v, which saves a second LAPACK call.
+    """`v' A^-1 v` and `ln det A`, for a positive-definite `A = I + excess`.
+
+    `excess` has a spare last row and column of zeros. With `v` written there, the factor's last
+    row is `L^-1 v`, so one LAPACK call does everything, and nothing is copied to make room.
+    """
+    size = vector.shape[-1]
     # The corner has only to keep the bordered matrix positive definite.
-    corner = jnp.full_like(vector[..., :1], 1e150)
-    bordered = jnp.concatenate(
-        [
-            jnp.concatenate([matrix, vector[..., None]], axis=-1),
-            jnp.concatenate([vector, corner], axis=-1)[..., None, :],
-        ],
-        axis=-2,
-    )
-    factor = cholesky(bordered)
-    return (factor[..., -1, :-1] ** 2).sum(-1), 2 * jnp.log(diagonal(factor)[..., :-1]).sum(-1)
+    border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], 1e150)], axis=-1)
+    last = jnp.arange(size + 1) == size
+    bordered = jnp.where(last, lax.optimization_barrier(border)[..., None], excess + jnp.eye(size + 1))
+    whitened, pivots = jnp.moveaxis(_last_row_and_pivots(bordered), -2, 0)
+    return (whitened**2).sum(-1), 2 * jnp.log(pivots).sum(-1)
 
 
 @quadratic_and_log_det.defjvp
 def _(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    (matrix, vector), (d_matrix, d_vector) = primals, tangents
-    inverse = inverse_factor(matrix)
+    (excess, vector), (d_excess, d_vector) = primals, tangents
+    inverse = inverse_factor(excess[..., :-1, :-1] + jnp.eye(vector.shape[-1]))
     whitened = (inverse * vector[..., None, :]).sum(-1)
     solved = (inverse * whitened[..., None]).sum(-2)
-    outer = solved[..., :, None] * solved[..., None, :]
+    d_matrix = d_excess[..., :-1, :-1]
     values = (whitened**2).sum(-1), -2 * jnp.log(diagonal(inverse)).sum(-1)
     changes = (
-        2 * (solved * d_vector).sum(-1) - (outer * d_matrix).sum((-2, -1)),
+        (solved * (2 * d_vector - (d_matrix * solved[..., None, :]).sum(-1))).sum(-1),
         ((inverse.mT @ inverse) * d_matrix).sum((-2, -1)),
     )
     return values, changes

@@ -13,10 +13,10 @@ from jaxpta.spectra import YEAR
 _LOUDEST = 1e-11
 _NEGLIGIBLE = 1e-5
 # Group sizes, as fractions of the columns. Above the last, the column space is the cheaper one.
-_GROUP_SIZES = (0.4, 0.54, 0.74)
+_GROUP_SIZES = (0.52, 0.66)
 # Below this many pulsars, several groups cost more in overhead and compilation than they save.
 _FEWEST_TO_GROUP = 16
-_PADDING = 16
+_PADDING = 8
 
 
 @single_threaded_blas()
@@ -42,7 +42,11 @@ def build_kernel(array: CompressedArray, common_bins: int) -> CompressedKernel:
     for size in np.unique(size_of):
         members = np.flatnonzero(size_of == size)
         rows, values = basis[members, -size:], data[members, -size:]
-        groups.append(Group(members, rows, values, rows.mT @ rows if size == columns else None))
+        group = Group(members, np.pad(rows, ((0, 0), (0, 1), (0, 0))), values)
+        if size == columns:
+            gram = np.pad(rows.mT @ rows, ((0, 0), (0, 1), (0, 1)))
+            group = group._replace(gram=gram, inner=np.einsum("pij,pi->pj", rows, values))
+        groups.append(group)
 
     live = (np.arange(common) >= common - common_ranks[:, None]).ravel()
     kept = np.argsort(~live, kind="stable")[: -(-max(1, live.sum()) // _PADDING) * _PADDING]

@@ -121,16 +121,17 @@ class Model:
     def log_likelihood(self, theta: Theta) -> Float[Array, ""]:
         """ln L, relative to white noise alone."""
         values = self.space.complete(theta)
-        total = self.pulsar_log_likelihoods(values).sum()
         if all(cross is None for cross in self.cross):
-            return total
-        modes, live = self.modes(values), self.kernel.live
+            return self.pulsar_log_likelihoods(values).sum()
+        log_likelihoods, modes = self.whiten(values)
+        live = self.kernel.live
         couplings = [
             modes.scaled(variances).coupling(cross, live)
             for variances, cross in zip(self.common_variances(values), self.cross, strict=True)
             if cross is not None
         ]
-        return total + log_likelihood_ratio(sum(couplings[1:], couplings[0]), modes.data.ravel()[live])
+        ratio = log_likelihood_ratio(sum(couplings[1:], couplings[0]), modes.data.ravel()[live])
+        return log_likelihoods.sum() + ratio
 
     @jax.jit
     def log_prior(self, theta: Theta) -> Float[Array, ""]:
@@ -175,9 +176,9 @@ class Model:
         """Each pulsar's ln L without cross terms, with `mean` added to the common coefficients."""
         return self.kernel.log_likelihoods(self.variances(values, share), mean)
 
-    def modes(self, values: Values) -> Modes:
-        """The whitened common modes, not yet scaled by any process's variances."""
-        return self.kernel.modes(self.variances(values), 2 * self.common_bins)
+    def whiten(self, values: Values, share: Any = 1.0) -> tuple[Float[Array, " pulsar"], Modes]:
+        """Each pulsar's ln L, and the common modes, not yet scaled by any process's variances."""
+        return self.kernel.whiten(self.variances(values, share), 2 * self.common_bins)
 
     def _frequencies(self, bins: int) -> Float[Array, " bin"]:
         return np.arange(1.0, bins + 1) / self.span

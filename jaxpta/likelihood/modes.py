@@ -8,9 +8,10 @@ to the common coefficients. The likelihood, the optimal statistic and the sweep 
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxpta.linalg import quadratic_and_log_det
+from jaxpta.linalg import conjugate_gradients, quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
 
 
@@ -25,9 +26,17 @@ class Modes(NamedTuple):
         response = self.response[..., : len(variances)]
         return Modes(response * jnp.sqrt(variances + 1e-300), self.data)
 
+    def respond(self, coefficients: Float[Array, "*draw pulsar column"]) -> Array:
+        """`R_a c_a` for each pulsar."""
+        return (self.response * coefficients[..., None, :]).sum(-1)
+
+    def project(self, data: Float[Array, "*draw pulsar mode"]) -> Array:
+        """`R_a' y_a` for each pulsar."""
+        return (self.response * data[..., None]).sum(-2)
+
     def pair_products(self) -> Float[Array, "*draw pulsar pulsar"]:
         """`x_a' x_b`: each pair's cross-correlation, weighted by the noise."""
-        x = (self.response * self.data[..., None]).sum(-2)
+        x = self.project(self.data)
         return x @ x.mT
 
     def pair_weights(self) -> Float[Array, "*draw pulsar pulsar"]:
@@ -35,16 +44,34 @@ class Modes(NamedTuple):
         w = (self.response.mT @ self.response).reshape(*self.data.shape[:-1], -1)
         return w @ w.mT
 
-    def coupling(self, cross: Correlation, rows: Int[Array, " row"]) -> Float[Array, "row row"]:
-        """`M` on some `rows` of the modes, which are counted through all pulsars."""
+    def strongest(self, count: int) -> Int[Array, " count"]:
+        """The rows, counted through all pulsars, that respond most, in falling order."""
+        return lax.top_k((self.response**2).sum(-1).ravel().astype(jnp.float32), count)[1]
+
+    def quadratic_gains(
+        self, crosses: Float[Array, "sky pulsar pulsar"], tolerance: float
+    ) -> Float[Array, " sky"]:
+        """`y'y - y'(I + M)^-1 y` for each sky, by conjugate gradients, never forming `M`."""
+
+        def multiply(vectors: Float[Array, "pulsar sky mode"]) -> Array:
+            mixed = crosses @ (vectors @ self.response).swapaxes(0, 1)
+            return vectors + mixed.swapaxes(0, 1) @ self.response.mT
+
+        pulsars, modes = self.data.shape
+        data = jnp.broadcast_to(self.data[:, None], (pulsars, len(crosses), modes))
+        return (self.data**2).sum() - conjugate_gradients(multiply, data, (0, 2), tolerance)[1]
+
+    def coupling(self, cross: Correlation, rows: Int[Array, " row"]) -> Array:
+        """`M` on some `rows` of the modes, counted through all pulsars, and a spare row of zeros."""
         _, modes, columns = self.response.shape
-        response, pulsars = self.response.reshape(-1, columns)[rows], rows // modes
-        return (response @ response.T) * cross[pulsars][:, pulsars]
+        response = jnp.pad(self.response.reshape(-1, columns)[rows], ((0, 1), (0, 0)))
+        pulsars = with_spare(rows // modes)
+        return (response @ response.T) * lax.optimization_barrier(cross[:, pulsars])[pulsars]
 
 
 def log_likelihood_ratio(
-    coupling: Float[Array, "row row"], data: Float[Array, " row"]
+    coupling: Float[Array, "row+1 row+1"], data: Float[Array, " row"]
 ) -> Float[Array, ""]:
     """ln L with cross terms minus ln L without, exactly."""
-    quadratic, log_det = quadratic_and_log_det(coupling + jnp.eye(len(data)), data)
+    quadratic, log_det = quadratic_and_log_det(coupling, data)
     return (data @ data - quadratic - log_det) / 2

@@ -1,0 +1,57 @@
+"""Timing rivals side by side, the yardstick for whole jobs, and the printed tables."""
+
+import os
+import platform
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import scipy.linalg
+from rich.console import Console
+from rich.table import Table
+
+DATA = Path(os.environ.get("JAXPTA_TEST_DATA", "../shared"))
+
+
+def side_by_side(calls: dict, seconds: float = 2.0, rounds: int = 5) -> dict[str, float]:
+    """Median seconds of each call, which is given a counter so that it can vary its input.
+
+    The rivals take turns, so that a busy moment on the machine falls on all of them.
+    """
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for call in calls.values():
+        jax.block_until_ready(call(0))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(0.2)  # lets the last rival's BLAS threads stop spinning
+            end = time.perf_counter() + seconds / rounds
+            while (start := time.perf_counter()) < end:
+                jax.block_until_ready(call(len(times[name]) + 1))
+                times[name].append(time.perf_counter() - start)
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def dense_cholesky_seconds() -> float:
+    """The floor under one conventional Hellings-Downs likelihood call on NANOGrav 15-yr."""
+    factor = np.random.default_rng(0).normal(size=(1876, 1876))
+    matrix = factor @ factor.T + np.eye(1876)
+    return side_by_side({"cholesky": lambda _: scipy.linalg.cholesky(matrix)})["cholesky"]
+
+
+def timed(function, *args, **kwargs):
+    """The result of one call, and its seconds."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(function(*args, **kwargs))
+    return result, time.perf_counter() - start
+
+
+def show(title: str, columns: list[str], rows: list[list[str]]) -> None:
+    machine = (
+        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}, "
+        f"Python {platform.python_version()}, jax {jax.__version__}"
+    )
+    table = Table(*columns, title=title, caption=machine)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=130).print(table)

@@ -1,0 +1,1 @@
+"""Samplers, their diagnostics, and evidence."""

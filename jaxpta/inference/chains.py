@@ -1,0 +1,127 @@
+"""Running the factorised sampler: several chains, tuned, then extended until they converge."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxpta.inference import gibbs
+from jaxpta.inference.diagnostics import MAX_R_HAT, r_hat_and_size
+from jaxpta.inference.mixture import Mixture
+from jaxpta.inference.target import Target
+from jaxpta.running import Progress, parallel_map, silent
+
+CHAINS = 4
+SWEEPS_PER_DRAW = 8
+# Draws of each chain in one compiled call. The length is fixed, so it compiles once.
+_BLOCK = 25
+_TUNING_BLOCKS = (1, 1, 1, 2)
+# Every parameter needs this many effective draws before its R-hat means much.
+MIN_EFFECTIVE_SIZE = 400
+
+
+class Convergence(NamedTuple):
+    """R-hat and effective sample size of each free parameter, and whether all pass."""
+
+    r_hat: np.ndarray
+    effective_size: np.ndarray
+    passed: bool
+
+
+@jax.jit
+def _run_block(
+    key: PRNGKeyArray, position: tuple[Array, Array], target: Target, proposals: gibbs.Proposals
+) -> tuple[PRNGKeyArray, tuple[Array, Array], tuple[Array, ...]]:
+    def draw(position: tuple[Array, Array], key: PRNGKeyArray) -> tuple[tuple, tuple]:
+        keys = jax.random.split(key, SWEEPS_PER_DRAW + 1)
+        latent = target.draw_latent(keys[0], *position)
+        log_likelihoods = partial(target.log_likelihoods, latent=latent)
+        kernel = gibbs.build_kernel(log_likelihoods, proposals)
+        state = gibbs.init(*position, log_likelihoods)
+        state, _ = lax.scan(lambda state, key: kernel(key, state), state, keys[1:])
+        return state[:2], (*state[:2], target.values(*state[:2]))
+
+    keys = jax.random.split(key, _BLOCK + 1)
+    return keys[0], *lax.scan(draw, position, keys[1:])
+
+
+class Chains:
+    """Chains on one target. They start from the prior, or from where the chains `like` are."""
+
+    def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
+        self.target = target
+        pulsars, own = target.model.local_shape
+        shared = len(target.model.space.names) - pulsars * own
+        self._keys = [jax.random.key(seed) for seed in rng.integers(2**63, size=CHAINS)]
+        self._positions: list[tuple[Array, Array]] = jax.device_put(
+            [(rng.normal(size=(pulsars, own)), rng.normal(size=(1, shared))) for _ in range(CHAINS)]
+        )
+        self.proposals = gibbs.Proposals(Mixture.prior(pulsars, own), Mixture.prior(1, shared))
+        if like is not None:
+            self._positions, self.proposals = list(like._positions), like.proposals
+        self._blocks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in range(CHAINS)]
+
+    def _stacked(self, field: int) -> np.ndarray:
+        return np.array([np.concatenate([b[field] for b in blocks]) for blocks in self._blocks])
+
+    @property
+    def values(self) -> np.ndarray:
+        """The draws of all parameters so far. Axes: chain, draw, parameter."""
+        return self._stacked(2)
+
+    def __len__(self) -> int:
+        """The number of draws in each chain."""
+        return _BLOCK * len(self._blocks[0])
+
+    def extend(self, draws: int) -> None:
+        """Add at least `draws` to each chain."""
+
+        def run(chain: int) -> None:
+            for _ in range(-(-draws // _BLOCK)):
+                self._keys[chain], self._positions[chain], block = _run_block(
+                    self._keys[chain], self._positions[chain], self.target, self.proposals
+                )
+                self._blocks[chain].append(jax.device_get(block))
+
+        parallel_map(run, range(CHAINS))
+
+    def refit(self) -> None:
+        """Fit the proposals to the draws so far."""
+        pooled = (np.concatenate(self._stacked(field)) for field in (0, 1))
+        self.proposals = gibbs.Proposals(*map(Mixture.fit, pooled))
+
+    def tune(self) -> "Chains":
+        """Warm up, refitting the proposals several times. Those draws are dropped."""
+        for blocks in _TUNING_BLOCKS:
+            self.extend(blocks * _BLOCK)
+            self.refit()
+            self._blocks = [[] for _ in range(CHAINS)]
+        return self
+
+    def converge(
+        self, shared_size: int, max_draws: int, progress: Progress = silent, stage: str = "Sampling"
+    ) -> Convergence:
+        """Extend until all R-hats pass and each shared parameter has `shared_size` effective draws.
+
+        No chain grows much beyond `max_draws`.
+        """
+        model = self.target.model
+        is_shared = np.array(model.space.free) >= np.prod(model.local_shape)
+        needed = np.where(is_shared, max(shared_size, MIN_EFFECTIVE_SIZE), MIN_EFFECTIVE_SIZE)
+        goal = max(len(self), min(max_draws, 8 * _BLOCK))
+        while True:
+            while len(self) < goal:
+                self.extend(min(goal - len(self), 2 * _BLOCK))
+                progress(stage, 0.9 * len(self) / (goal + 4 * _BLOCK))
+            r_hat, size = r_hat_and_size(model.space.restrict(self.values))
+            shortfall = max((needed / size).max(), (r_hat.max() - 1) / (MAX_R_HAT - 1))
+            passed = bool((size >= needed).all() and (r_hat < MAX_R_HAT).all())
+            if passed or len(self) >= max_draws:
+                progress(stage, 1.0)
+                return Convergence(r_hat, size, passed)
+            goal = min(max_draws, int(len(self) * np.clip(1.05 * np.nan_to_num(shortfall), 1.2, 2)))
+            # Refits grow rarer as the run grows, so adaptation diminishes and the draws stay valid.
+            self.refit()

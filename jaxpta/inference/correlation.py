@@ -1,0 +1,142 @@
+"""The Bayes factor of a correlation pattern against none, from draws of the uncorrelated model.
+
+It is the mean likelihood ratio over those draws. Where that mean is unreliable, as with a loud
+signal, the models `I + lambda G` bridge the gap: each rung is sampled, and reweighted half a step
+up and half a step down.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
+from jaxpta.inference.diagnostics import MAX_PARETO_K, Estimate, chain_error, log_mean, pareto_k
+from jaxpta.inference.ratios import PROBES, Ratios
+from jaxpta.inference.target import Target
+from jaxpta.running import Progress, silent
+
+# Reweighting goes on while it needs at most this many times the draws it has. A bridge costs more.
+_MOST_GROWTH = 4.0
+_MOST_STEPS = 32
+
+
+class CorrelationEvidence(NamedTuple):
+    """ln BF, and the correlated model's posterior as weighted draws (chain, draw, parameter).
+
+    `steps` is the number of steps of the bridge, or 0. `pareto_k` and `log_weight_sd` describe the
+    direct weights, whichever method gave the result.
+    """
+
+    ln_bf: Estimate
+    draws: np.ndarray
+    log_weights: np.ndarray
+    steps: int
+    pareto_k: float
+    log_weight_sd: float
+    passed: bool
+
+
+class _Rung:
+    """Chains at one strength of the cross terms, with their log-weights to two other strengths."""
+
+    def __init__(self, chains: Chains, ratios: Ratios, cross: np.ndarray, strengths: tuple):
+        self.chains, self.ratios, self.cross = chains, ratios, cross
+        self.strengths = strengths  # below, own, above
+        self.log_weights = np.empty((2, len(chains.values), 0))
+        self.update()
+
+    def update(self) -> None:
+        draws = self.chains.values[:, self.log_weights.shape[-1] :]
+        distinct = sorted(set(self.strengths) - {0.0})
+        values = self.ratios(draws, np.multiply.outer(distinct, self.cross))
+        ratio = dict(zip(distinct, np.moveaxis(values, -1, 0), strict=True))
+        below, own, above = (ratio.get(at, np.zeros(draws.shape[:2])) for at in self.strengths)
+        self.log_weights = np.concatenate([self.log_weights, [below - own, above - own]], axis=-1)
+        (down, lower), (up, upper) = map(log_mean, self.log_weights)
+        self.estimate = Estimate(up - down, chain_error(upper - lower))
+        # Weights that hardly vary are safe whatever the shape of their tail.
+        self.reliable = all(
+            relative.var() < 1 or pareto_k(log_weights) < MAX_PARETO_K
+            for relative, log_weights in zip((lower, upper), self.log_weights, strict=True)
+        )
+
+
+def correlation_evidence(
+    chains: Chains,
+    cross: np.ndarray,
+    rng: np.random.Generator,
+    error: float,
+    max_draws: int,
+    progress: Progress = silent,
+    stage: str = "Bayes factor",
+) -> CorrelationEvidence:
+    """ln BF of the off-diagonal correlations `cross`, refined until its error is `error`.
+
+    `chains` sample the uncorrelated model, and are extended as needed, up to `max_draws` each.
+    """
+    progress(stage, 0.0)
+    probes = rng.choice(np.concatenate(chains.values), PROBES)
+    ratios = Ratios.calibrate(chains.target.model, probes, np.array([cross] * PROBES))
+    direct = _Rung(chains, ratios, cross, (0.0, 0.0, 1.0))
+    budget = min(max_draws, int(_MOST_GROWTH * len(chains)))
+    rungs, steps = [direct], 0
+    estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
+    spread = float(direct.log_weights[1].std())
+    if not passed and math.isfinite(spread):
+        # Half a step then has log-weights that scatter by about one.
+        steps = min(math.ceil(spread / 2), _MOST_STEPS)
+        while True:
+            rungs, mixed = _ladder(direct, steps, rng, max_draws, progress, stage)
+            estimate, passed = _refine(rungs, error, max_draws, progress, stage)
+            passed &= mixed
+            if all(rung.reliable for rung in rungs) or not mixed or 2 * steps > _MOST_STEPS:
+                break
+            steps *= 2
+    progress(stage, 1.0)
+    top = rungs[-1]
+    k = pareto_k(direct.log_weights[1])
+    return CorrelationEvidence(estimate, top.chains.values, top.log_weights[1], steps, k, spread, passed)
+
+
+def _ladder(
+    direct: _Rung, steps: int, rng: np.random.Generator, max_draws: int, progress: Progress, stage: str
+) -> tuple[list[_Rung], bool]:
+    chains, rungs, mixed = direct.chains, [], True
+    for step in range(steps + 1):
+        progress(stage, 0.7 * step / (steps + 1))
+        strengths = tuple(np.clip((step + np.array([-0.5, 0, 0.5])) / steps, 0, 1).tolist())
+        if step:
+            target = Target.correlated(chains.target.model, strengths[1] * direct.cross)
+            chains = Chains(target, rng, like=chains).tune()
+            mixed &= chains.converge(MIN_EFFECTIVE_SIZE, max_draws).passed
+        # The determinant's approximation is checked again where this rung's draws lie.
+        probes = rng.choice(np.concatenate(chains.values), PROBES)
+        crosses = np.array([strengths[2] * direct.cross] * PROBES)
+        ratios = Ratios.calibrate(chains.target.model, probes, crosses)
+        rungs.append(_Rung(chains, ratios, direct.cross, strengths))
+    return rungs, mixed
+
+
+def _refine(
+    rungs: list[_Rung],
+    error: float,
+    max_draws: int,
+    progress: Progress,
+    stage: str,
+    hopeless_ends: bool = False,
+) -> tuple[Estimate, bool]:
+    """Add draws where they help most, until the sum over the rungs has the wanted error."""
+    while True:
+        variance = sum(rung.estimate.error**2 + rung.ratios.error**2 for rung in rungs)
+        estimate = Estimate(sum(rung.estimate.value for rung in rungs), math.sqrt(variance))
+        reliable = all(rung.reliable for rung in rungs)
+        if not (reliable and estimate.error > error):
+            return estimate, reliable and estimate.error <= error
+        rung = max(rungs, key=lambda rung: rung.estimate.error**2 / len(rung.chains))
+        length, growth = len(rung.chains), variance / error**2
+        if length >= max_draws or (hopeless_ends and growth * length > max_draws):
+            return estimate, False
+        progress(stage, 0.7 + 0.3 / growth)
+        rung.chains.extend(min(max_draws - length, int(length * np.clip(growth - 0.9, 0.2, 1))))
+        rung.update()

@@ -1,0 +1,78 @@
+"""Whether draws can be trusted: R-hat, effective sample size, and the tail of importance weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+import scipy.stats
+from numpyro import diagnostics
+
+MAX_R_HAT = 1.01
+MAX_PARETO_K = 0.7
+
+
+class Estimate(NamedTuple):
+    """A value and its standard error."""
+
+    value: float
+    error: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} ± {self.error:.2f}"
+
+
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    flat = draws.reshape(-1, *draws.shape[2:])
+    levels = (scipy.stats.rankdata(flat, axis=0) - 3 / 8) / (len(flat) + 1 / 4)
+    return scipy.special.ndtri(levels).reshape(draws.shape)
+
+
+def effective_size(draws: np.ndarray) -> np.ndarray:
+    """The number of independent draws that would give as good a mean. Axes: chain, draw, ..."""
+    count = draws.shape[0] * draws.shape[1]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        size = diagnostics.effective_sample_size(draws)
+    return np.where(size > 0, np.minimum(size, count), count)
+
+
+def r_hat_and_size(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rank-normalised split R-hat, for location and for spread, and the bulk effective size.
+
+    Axes: chain, draw, parameter. Vehtari et al. (2021), Bayesian Analysis 16, 667.
+    """
+    bulk = _normal_scores(draws)
+    spread = _normal_scores(np.abs(draws - np.median(draws, axis=(0, 1))))
+    r_hat = np.maximum(diagnostics.split_gelman_rubin(bulk), diagnostics.split_gelman_rubin(spread))
+    return r_hat, effective_size(bulk)
+
+
+def pareto_k(log_weights: np.ndarray) -> float:
+    """Shape of a generalised Pareto fit to the largest weights. Above 0.7 their mean is unreliable.
+
+    The fit of Zhang & Stephens (2009), as Vehtari et al. (2024) use it.
+    """
+    ordered = np.sort(log_weights, axis=None)
+    count = int(min(len(ordered) / 5, 3 * np.sqrt(len(ordered))))
+    weights = np.exp(ordered[-count - 1 :] - ordered[-1])
+    excess = weights[1:] - weights[0]
+    quartile = excess[int(count / 4 + 0.5) - 1]
+    if excess[-1] < 1e-9:
+        return -np.inf
+    if not quartile > 1e-100:
+        return np.inf
+    grid = np.arange(1, 31 + int(np.sqrt(count)))
+    rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (3 * quartile)
+    shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
+    rate = rates @ scipy.special.softmax(count * (np.log(-rates / shapes) - shapes - 1))
+    return float((count * np.log1p(-rate * excess).mean() + 10 * 0.5) / (count + 10))
+
+
+def log_mean(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
+    """ln of the mean weight, and each weight over that mean: its scatter is the estimate's."""
+    value = float(scipy.special.logsumexp(log_weights) - np.log(log_weights.size))
+    return value, np.exp(log_weights - value)
+
+
+def chain_error(series: np.ndarray) -> float:
+    """Standard error of the mean of a (chain, draw) series, with its autocorrelation."""
+    return float(series.std(ddof=1) / np.sqrt(effective_size(series)))

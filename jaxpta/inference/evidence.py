@@ -1,0 +1,77 @@
+"""The evidence of a model without cross terms, by importance sampling pulsar by pulsar.
+
+Given the shared variables, the evidence is a product of one small integral for each pulsar. Each
+gets its own average over draws from that pulsar's proposal, so the variance adds over pulsars
+where that of plain importance sampling would multiply. The product is an unbiased estimate.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxpta.inference.diagnostics import Estimate, log_mean
+from jaxpta.inference.gibbs import Proposals
+from jaxpta.inference.target import Target
+from jaxpta.running import parallel_map
+
+_INNER = 32
+_OUTER_BATCH = 32
+_MAX_CALLS = 400_000
+# The variance of the log-weights that the pulsars' integrals may add.
+_INNER_VARIANCE = 0.3
+
+
+@jax.jit
+def _log_weights(
+    seed: Array, repeats: Array, target: Target, proposals: Proposals
+) -> tuple[Array, Array]:
+    """For one draw of the shared variables: ln of its weight, and the variance of that."""
+    shared_key, local_key = jax.random.split(jax.random.key(seed))
+    (shared,) = proposals.shared.sample(shared_key, 1)
+
+    def log_weight(local: Array) -> Array:
+        return target.log_likelihoods(local, shared) + proposals.local.log_prior_ratio(local)
+
+    def add(repeat: Array, sums: Array) -> Array:
+        key: PRNGKeyArray = jax.random.fold_in(local_key, repeat)
+        weights = lax.map(log_weight, proposals.local.sample(key, _INNER))
+        return jnp.logaddexp(sums, jax.nn.logsumexp(jnp.stack([weights, 2 * weights]), axis=1))
+
+    empty = jnp.full((2, len(proposals.local.weights)), -jnp.inf)
+    total, squares = lax.fori_loop(0, repeats, add, empty)
+    count = _INNER * repeats
+    # Without common processes the shared variables are idle, and integrate to exactly one.
+    shared_ratio = jnp.where(target.share > 0, proposals.shared.log_prior_ratio(shared)[0], 0.0)
+    variance = (jnp.exp(squares - 2 * total) - 1 / count).sum()
+    return (total - jnp.log(count)).sum() + shared_ratio, variance
+
+
+def log_evidence(
+    target: Target,
+    proposals: Proposals,
+    rng: np.random.Generator,
+    error: float,
+    progress: Callable[[float], None] = lambda fraction: None,
+) -> Estimate:
+    """ln Z relative to white noise alone, refined until its error is `error` or the budget ends."""
+
+    def batch(size: int, repeats: int) -> np.ndarray:
+        seeds = rng.integers(2**63, size=size)
+        return np.array(parallel_map(lambda s: _log_weights(s, repeats, target, proposals), seeds))
+
+    repeats = 1
+    while repeats < 64 and np.median(batch(4, repeats)[:, 1]) > _INNER_VARIANCE:
+        repeats *= 2
+    log_weights = batch(_OUTER_BATCH, repeats)[:, 0]
+    while True:
+        log_weights = np.append(log_weights, batch(_OUTER_BATCH, repeats)[:, 0])
+        value, relative = log_mean(log_weights)
+        estimate = Estimate(value, float(relative.std(ddof=1) / np.sqrt(len(relative))))
+        if not estimate.error > error or len(log_weights) * repeats * _INNER > _MAX_CALLS:
+            progress(1.0)
+            return estimate
+        progress((error / estimate.error) ** 2)

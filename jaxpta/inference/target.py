@@ -1,0 +1,69 @@
+"""A model's posterior in the form that the factorised sampler needs: a product over pulsars."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxpta.likelihood import Model
+from jaxpta.linalg import conjugate_gradients
+
+
+class Target(NamedTuple):
+    """Each pulsar sees `share` of the common variance as its own.
+
+    With cross terms the correlation matrix is split as `share I + root root'`. The second part is a
+    latent Gaussian variable, the Earth term; given it, the pulsars are independent again.
+    """
+
+    model: Model
+    share: Float[Array, ""]
+    root: Float[Array, "pulsar pulsar"] | None = None
+
+    @classmethod
+    def uncorrelated(cls, model: Model) -> "Target":
+        """The model without its cross terms."""
+        return cls(model, jax.device_put(np.ones(())))
+
+    @classmethod
+    def noise_only(cls, model: Model) -> "Target":
+        """The model without its common processes. It runs the same compiled programs."""
+        return cls(model, jax.device_put(np.zeros(())))
+
+    @classmethod
+    def correlated(cls, model: Model, cross: np.ndarray) -> "Target":
+        """A model of one common process, with these off-diagonal correlations."""
+        values, vectors = np.linalg.eigh(cross)
+        return cls(model, *jax.device_put((1 + values[0], vectors * np.sqrt(values - values[0]))))
+
+    def values(self, local: Array, shared: Array) -> Float[Array, " parameter"]:
+        """The model's parameters at the sampler's standard normal variables."""
+        return self.model.space.prior.from_normal(jnp.append(local, shared))
+
+    def log_likelihoods(
+        self, local: Array, shared: Array, latent: Array | None = None
+    ) -> Float[Array, " pulsar"]:
+        values = self.values(local, shared)
+        if self.root is None or latent is None:
+            return self.model.pulsar_log_likelihoods(values, self.share)
+        (variances,) = self.model.common_variances(values)
+        mean = (self.root @ latent) * jnp.sqrt(variances)
+        return self.model.pulsar_log_likelihoods(values, self.share, mean)
+
+    def draw_latent(self, key: PRNGKeyArray, local: Array, shared: Array) -> Array | None:
+        """An exact draw of the latent variable given all others; None without cross terms."""
+        if (root := self.root) is None:
+            return None
+        values = self.values(local, shared)
+        (variances,) = self.model.common_variances(values)
+        modes = self.model.whiten(values, self.share)[1].scaled(variances)
+        # The posterior mean for data and prior that are both perturbed by their own noise.
+        data_noise, prior_noise = jax.random.normal(key, (2, *modes.data.shape))
+        pull = root.T @ modes.project(modes.data + data_noise) + prior_noise
+
+        def precision(latent: Array) -> Array:
+            return latent + root.T @ modes.project(modes.respond(root @ latent))
+
+        return conjugate_gradients(precision, pull, (0, 1), tolerance=1e-6)[0]

@@ -1,0 +1,95 @@
+"""The optimal statistic: at one point, and marginalised over draws of the noise."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpta.errors import InputError
+from jaxpta.inference.diagnostics import Estimate, chain_error
+from jaxpta.inference.ratios import Whitened, whiten
+from jaxpta.likelihood import Model
+from jaxpta.running import parallel_map
+from jaxpta.sky import hellings_downs_curve
+
+_MOST_ANGLE_BINS = 15
+
+
+class OptimalStatistic(NamedTuple):
+    """The correlated power, in units of the common process's own, and its null error.
+
+    Multiply both by `10 ** (2 * gw_log10_A)` for the usual estimate of `A^2`.
+    """
+
+    power: Float[Array, ""]
+    sigma: Float[Array, ""]
+    snr: Float[Array, ""]
+
+
+class BinnedCorrelations(NamedTuple):
+    """Pair correlations averaged in bins of angle (degrees), beside the Hellings-Downs average.
+
+    `error` holds for uncorrelated pulsars, and includes the scatter over draws of the noise.
+    """
+
+    angle: np.ndarray
+    correlation: np.ndarray
+    error: np.ndarray
+    expected: np.ndarray
+
+
+def _statistic(draw: Whitened, cross: Array) -> OptimalStatistic:
+    signal, trace = (cross * draw.modes.pair_products()).sum(), (cross**2 * draw.pair_weights).sum()
+    return OptimalStatistic(signal / trace, jnp.sqrt(2 / trace), signal / jnp.sqrt(2 * trace))
+
+
+@jax.jit
+def optimal_statistic(model: Model, theta: Float[Array, " free"]) -> OptimalStatistic:
+    """The statistic for the pattern and spectrum of the model's one correlated process.
+
+    Each pulsar's noise is the model at `theta` without cross terms.
+    """
+    if len(model.cross) != 1 or model.cross[0] is None:
+        raise InputError("The optimal statistic needs a model like common=[Process('hd')].")
+    return _statistic(whiten(model, model.space.complete(theta)), model.cross[0])
+
+
+@jax.jit
+def _with_bins(draw: Whitened, cross: Array, pairs: Array, bins: Array) -> tuple[Array, Array]:
+    terms = jnp.stack([draw.modes.pair_products(), draw.pair_weights])[:, pairs[0], pairs[1]]
+    sums = jax.ops.segment_sum(terms.T, bins, _MOST_ANGLE_BINS)
+    return _statistic(draw, cross).snr, sums
+
+
+def noise_marginalised(
+    model: Model, positions: np.ndarray, draws: np.ndarray
+) -> tuple[np.ndarray, Estimate, BinnedCorrelations]:
+    """The S/N at each of the (chain, draw) `draws`, its mean, and the binned correlations."""
+    pairs = np.array(np.triu_indices(len(positions), 1))
+    cosines = np.clip((positions[pairs[0]] * positions[pairs[1]]).sum(-1), -1, 1)
+    count = int(np.clip(np.sqrt(len(cosines) / 3), 1, _MOST_ANGLE_BINS))
+    bins = (-cosines).argsort().argsort() * count // len(cosines)
+    geometry, flat = jax.device_put((model.cross[0], pairs, bins)), np.concatenate(draws)
+    results = parallel_map(lambda values: _with_bins(whiten(model, values), *geometry), flat)
+    snr, sums = (np.array(column) for column in zip(*results, strict=True))
+    snr = snr.reshape(draws.shape[:2])
+
+    # Draws count by their weight, so those with a vanishing common process do not swamp the rest.
+    products, weights = sums[:, :count].T
+    correlation = products.sum(-1) / weights.sum(-1)
+    scatter = ((products - correlation[:, None] * weights) ** 2 / weights).sum(-1) / weights.sum(-1)
+    probes = flat[:: -(-len(flat) // 16)]
+    typical = np.mean([whiten(model, values).pair_weights for values in probes], axis=0)[*pairs]
+
+    def average(values: np.ndarray) -> np.ndarray:
+        return np.bincount(bins, typical * values) / np.bincount(bins, typical)
+
+    binned = BinnedCorrelations(
+        angle=average(np.degrees(np.arccos(cosines))),
+        correlation=correlation,
+        error=np.sqrt(1 / weights.mean(-1) + scatter),
+        expected=average(np.asarray(hellings_downs_curve(cosines))),  # type: ignore[arg-type]
+    )
+    return snr, Estimate(float(snr.mean()), chain_error(snr)), binned
