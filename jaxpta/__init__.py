@@ -1,4 +1,41 @@
+"""Fast, differentiable analysis of pulsar timing arrays. Importing it turns on JAX's float64."""
+
+from importlib.metadata import version
+
 import jax
+
+from jaxpta import priors, sky
+from jaxpta.data import CompressedArray, Pulsar, PulsarArray, compress, load
+from jaxpta.errors import ConvergenceWarning, InputError
+from jaxpta.likelihood import Model, Process
+from jaxpta.pipelines import detect
+from jaxpta.results import Detection, open_result
+from jaxpta.significance import optimal_statistic
+from jaxpta.simulate import Simulation, simulate_array, simulate_like
+from jaxpta.spectra import PowerLaw
+
 jax.config.update("jax_enable_x64", True)
-from jaxpta.data import *
-from jaxpta.likelihood import *
+
+__version__ = version("jaxpta")
+
+__all__ = [
+    "CompressedArray",
+    "ConvergenceWarning",
+    "Detection",
+    "InputError",
+    "Model",
+    "PowerLaw",
+    "Process",
+    "Pulsar",
+    "PulsarArray",
+    "Simulation",
+    "compress",
+    "detect",
+    "load",
+    "open_result",
+    "optimal_statistic",
+    "priors",
+    "simulate_array",
+    "simulate_like",
+    "sky",
+]

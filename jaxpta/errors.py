@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A file, pulsar or setting cannot be used. The message names it and says what to do."""
 
 
+class ConvergenceWarning(UserWarning):
+    """A run ended before its result could be trusted."""
+
+
 def nearest(word: str, candidates: Iterable[str]) -> str:
     """The candidate that `word` most resembles, quoted, for use in a message."""
     matches = difflib.get_close_matches(word, list(candidates), n=1, cutoff=0.0)

@@ -1,6 +1,8 @@
 """Cholesky kernels with closed-form derivatives, and batched conjugate gradients."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,21 +10,20 @@ from jax import lax
 from jaxtyping import Array, Float
 
 _MAX_CG_STEPS = 200
-# Unrolled factorisations can run on different cores.
-_UNROLL = 32
 # OpenBLAS keeps a solve on one thread up to the first size; threads pay off towards the second.
 _SMALL_SOLVE, _LARGE_SOLVE = 31, 256
 
 
-def _over_batches(factorise: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _over_batches(factorise: Callable[[Array], Array], unroll: int) -> Callable[[Array], Array]:
     """Extend a function of one matrix to leading batch axes, those of `vmap` included.
 
     On the CPU the batch becomes a loop. jaxlib 0.10 shares a batched LAPACK call among the threads
     of the pool that runs the caller, and deadlocks when each of those threads makes one.
+    Unrolled calls can run on different cores, and take longer to compile.
     """
 
     def loop(matrices: Array) -> Array:
-        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=_UNROLL)[1]
+        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=unroll)[1]
 
     @jax.custom_batching.custom_vmap
     def batched(matrices: Array) -> Array:
@@ -53,12 +54,12 @@ def _invert_triangle(factor: Array) -> Array:
     return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])
 
 
-@_over_batches
+@partial(_over_batches, unroll=4)
 def _inverse_factor(matrix: Array) -> Array:
     return _invert_triangle(_cholesky(matrix))
 
 
-@_over_batches
+@partial(_over_batches, unroll=32)
 def _last_row_and_pivots(matrix: Array) -> Array:
     columns = _cholesky(matrix).T
     return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(matrix) + 1]])
@@ -123,40 +124,61 @@ def _(
     return values, changes
 
 
-def conjugate_gradients(
-    multiply: Callable[[Array], Array], vectors: Array, axes: tuple[int, ...], tolerance: float
-) -> tuple[Array, Array]:
-    """Solve a batch of positive-definite systems `A s = v`, and return `s` and `v' s`.
+class _Iterate(NamedTuple):
+    steps: Array
+    length: Array
+    norm: Array
+    quadratic: Array
+    solution: Array
+    residual: Array
+    direction: Array
+    weighted_direction: Array
 
-    One vector spans `axes`, and the other axes are the batch. Steps go on until each residual's
-    squared norm is below `tolerance`; `v' s` is then within `tolerance / min eig(A)` of its limit,
-    and is NaN for a system that never got there. Under `jit`, an unused `s` costs nothing.
+
+def conjugate_gradients(
+    outer: Callable[[Array], Array],
+    inner: Callable[[Array], Array],
+    vectors: Float[Array, "*batch row column"],
+    tolerance: float,
+) -> tuple[Float[Array, "*batch row column"], Float[Array, "*batch"]]:
+    """Solve `(I + G W) s = v` for a batch of `v`, and return `s` and `v' W s`.
+
+    `outer` applies the symmetric `G`, and `inner` the positive semi-definite `W`, once each in a
+    step. Steps go on until each residual has `r' W r` below `tolerance`; `v' W s` is NaN for a
+    system that never gets there. Under `jit`, an unused `s` costs nothing.
     """
 
     def dot(left: Array, right: Array) -> Array:
-        return (left * right).sum(axes, keepdims=True)
+        return (left * right).sum((-2, -1), keepdims=True)
 
-    def unfinished(state: tuple[Array, ...]) -> Array:
-        steps, norm = state[:2]
-        return (steps < _MAX_CG_STEPS) & (norm > tolerance).any()
+    def unfinished(state: _Iterate) -> Array:
+        return (state.steps < _MAX_CG_STEPS) & (state.norm > tolerance).any()
 
-    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        steps, norm, residual, direction, solution, quadratic = state
-        image = multiply(direction)
-        active = norm > 0
-        length = jnp.where(active, norm / dot(direction, image), 0.0)
-        residual = residual - length * image
-        new_norm = dot(residual, residual)
-        return (
-            steps + 1,
-            new_norm,
-            residual,
-            residual + jnp.where(active, new_norm / norm, 0.0) * direction,
-            solution + length * direction,
-            quadratic + length * norm,
+    def step(state: _Iterate) -> _Iterate:
+        image = state.direction + outer(state.weighted_direction)
+        active = state.norm > 1e-12 * tolerance
+        length = jnp.where(active, state.norm / dot(state.weighted_direction, image), 0.0)
+        residual = state.residual - length * image
+        weighted = inner(residual)
+        norm = dot(residual, weighted)
+        keep = jnp.where(active, norm / state.norm, 0.0)
+        return _Iterate(
+            steps=state.steps + 1,
+            length=length,
+            norm=norm,
+            quadratic=state.quadratic + length * state.norm,
+            solution=state.solution + length * state.direction,
+            residual=residual,
+            direction=residual + keep * state.direction,
+            weighted_direction=weighted + keep * state.weighted_direction,
         )
 
-    norm = dot(vectors, vectors)
-    start = jnp.array(0), norm, vectors, vectors, jnp.zeros_like(vectors), jnp.zeros_like(norm)
-    _, norm, _, _, solution, quadratic = lax.while_loop(unfinished, step, start)
-    return solution, jnp.where(norm <= tolerance, quadratic, jnp.nan).squeeze(axes)
+    weighted = inner(vectors)
+    norm = dot(vectors, weighted)
+    scalars = jnp.array(0), jnp.ones_like(norm), norm, jnp.zeros_like(norm)
+    start = _Iterate(*scalars, jnp.zeros_like(vectors), vectors, vectors, weighted)
+    end = lax.while_loop(unfinished, step, start)
+    # The next step would add its length times the norm, and lengths change little: most of that
+    # step's gain comes free.
+    quadratic = end.quadratic + end.length * end.norm
+    return end.solution, jnp.where(end.norm <= tolerance, quadratic, jnp.nan)[..., 0, 0]

@@ -32,21 +32,11 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
-def parallel_map(
-    function: Callable[[Item], Result],
-    items: Iterable[Item],
-    progress: Callable[[float], None] | None = None,
-) -> list[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, with one thread for each core.
 
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
     interpreter's lock, so whole calls run side by side.
     """
-    items = list(items)
-    results = []
     with single_threaded_blas(), ThreadPoolExecutor(os.cpu_count()) as pool:
-        for result in pool.map(lambda item: jax.block_until_ready(function(item)), items):
-            results.append(result)
-            if progress:
-                progress(len(results) / len(items))
-    return results
+        return list(pool.map(lambda item: jax.block_until_ready(function(item)), items))

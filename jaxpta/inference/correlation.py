@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
 from jaxpta.inference.diagnostics import MAX_PARETO_K, Estimate, chain_error, log_mean, pareto_k
-from jaxpta.inference.ratios import PROBES, Ratios
+from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, silent
 
@@ -64,6 +64,7 @@ class _Rung:
 
 def correlation_evidence(
     chains: Chains,
+    whiten: Whitener,
     cross: np.ndarray,
     rng: np.random.Generator,
     error: float,
@@ -74,16 +75,17 @@ def correlation_evidence(
     """ln BF of the off-diagonal correlations `cross`, refined until its error is `error`.
 
     `chains` sample the uncorrelated model, and are extended as needed, up to `max_draws` each.
+    If that is 0, nothing more is sampled.
     """
     progress(stage, 0.0)
     probes = rng.choice(np.concatenate(chains.values), PROBES)
-    ratios = Ratios.calibrate(chains.target.model, probes, np.array([cross] * PROBES))
+    ratios = Ratios.calibrate(whiten, probes, np.array([cross] * PROBES))
     direct = _Rung(chains, ratios, cross, (0.0, 0.0, 1.0))
     budget = min(max_draws, int(_MOST_GROWTH * len(chains)))
     rungs, steps = [direct], 0
     estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
     spread = float(direct.log_weights[1].std())
-    if not passed and math.isfinite(spread):
+    if not passed and max_draws and math.isfinite(spread):
         # Half a step then has log-weights that scatter by about one.
         steps = min(math.ceil(spread / 2), _MOST_STEPS)
         while True:
@@ -113,7 +115,7 @@ def _ladder(
         # The determinant's approximation is checked again where this rung's draws lie.
         probes = rng.choice(np.concatenate(chains.values), PROBES)
         crosses = np.array([strengths[2] * direct.cross] * PROBES)
-        ratios = Ratios.calibrate(chains.target.model, probes, crosses)
+        ratios = Ratios.calibrate(direct.ratios.whiten, probes, crosses)
         rungs.append(_Rung(chains, ratios, direct.cross, strengths))
     return rungs, mixed
 

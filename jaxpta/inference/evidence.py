@@ -5,8 +5,6 @@ gets its own average over draws from that pulsar's proposal, so the variance add
 where that of plain importance sampling would multiply. The product is an unbiased estimate.
 """
 
-from collections.abc import Callable
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -55,7 +53,6 @@ def log_evidence(
     proposals: Proposals,
     rng: np.random.Generator,
     error: float,
-    progress: Callable[[float], None] = lambda fraction: None,
 ) -> Estimate:
     """ln Z relative to white noise alone, refined until its error is `error` or the budget ends."""
 
@@ -72,6 +69,4 @@ def log_evidence(
         value, relative = log_mean(log_weights)
         estimate = Estimate(value, float(relative.std(ddof=1) / np.sqrt(len(relative))))
         if not estimate.error > error or len(log_weights) * repeats * _INNER > _MAX_CALLS:
-            progress(1.0)
             return estimate
-        progress((error / estimate.error) ** 2)

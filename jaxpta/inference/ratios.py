@@ -2,7 +2,8 @@
 
 The ratio is `(gain - ln det(I + M)) / 2`. The gain comes from conjugate gradients. The determinant
 is exact on the strongest modes, and the weak ones add their second-order term `-tr M^2 / 2`, times
-a constant. Exact values choose the number of modes, fit the constant and measure what is left.
+a constant. Exact values choose the tolerance and the number of modes, fit the constant, and measure
+the error that is left.
 """
 
 from functools import partial
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float
 
 from jaxpta.likelihood import Model
@@ -18,11 +20,13 @@ from jaxpta.likelihood.modes import Modes
 from jaxpta.linalg import quadratic_and_log_det
 from jaxpta.running import parallel_map
 
-# Both in ln L: the bound on the error of the gain, and the rms error allowed to the determinant.
-_GAIN_TOLERANCE = 0.005
-_DETERMINANT_TOLERANCE = 0.01
 PROBES = 12
+BLOCK = 16
+# The rms errors in ln L that the two terms may have.
+_GAIN_ERROR, _DETERMINANT_ERROR = 0.005, 0.01
+_TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
+_CACHE_BYTES = 2**30
 
 
 class Whitened(NamedTuple):
@@ -40,68 +44,118 @@ def whiten(model: Model, values: Float[Array, " parameter"]) -> Whitened:
     return Whitened(modes, modes.pair_weights())
 
 
-@jax.jit
-def gains_and_traces(draw: Whitened, crosses: Float[Array, "sky pulsar pulsar"]) -> Array:
-    """For each sky, the gain in the quadratic term, and `tr M^2`."""
-    # Hellings-Downs keeps the eigenvalues of I + M above 1/2, so this bounds the error in ln L.
-    gains = draw.modes.quadratic_gains(crosses, _GAIN_TOLERANCE)
-    return jnp.stack([gains, (crosses**2 * draw.pair_weights).sum((1, 2))])
+class Whitener:
+    """`whiten` for one model, remembering the first draws that it sees, up to a gigabyte."""
+
+    def __init__(self, model: Model):
+        self.model = model
+        self._known: dict[bytes, Whitened] = {}
+
+    def __call__(self, values: np.ndarray) -> Whitened:
+        if (draw := self._known.get(values.tobytes())) is None:
+            draw = whiten(self.model, values)
+            if len(self._known) * sum(leaf.nbytes for leaf in jax.tree.leaves(draw)) < _CACHE_BYTES:
+                self._known[values.tobytes()] = draw
+        return draw
 
 
-@partial(jax.jit, static_argnames="count")
-def _log_det(draw: Whitened, cross: Array, tail_factor: float, count: int) -> Float[Array, ""]:
-    coupling = draw.modes.coupling(cross, draw.modes.strongest(count))
-    tail = (cross**2 * draw.pair_weights).sum() - jnp.vdot(coupling, coupling)
-    return quadratic_and_log_det(coupling, jnp.zeros(count))[1] - tail_factor * tail / 2
+# The two programs below work on the first `count` of `chosen`, so one compilation serves any count.
 
 
-@partial(jax.jit, static_argnames="count")
-def _leading_terms(draw: Whitened, cross: Array, count: int) -> Float[Array, "2 count"]:
-    """`ln det(I + M)` and `tr M^2` on the 1, 2, ... `count` strongest modes."""
-    coupling = draw.modes.coupling(cross, draw.modes.strongest(count))[:-1, :-1]
-    pivots = jnp.diagonal(jnp.linalg.cholesky(coupling + jnp.eye(count), symmetrize_input=False))
+@partial(jax.jit, static_argnames="block")
+def _gains(
+    draw: Whitened, crosses: Array, chosen: Array, count: int, tolerance: float, block: int
+) -> Array:
+    def fill(index: Array, terms: Array) -> Array:
+        skies = crosses[lax.dynamic_slice_in_dim(chosen, index * block, block)]
+        traces = (skies**2 * draw.pair_weights).sum((1, 2))
+        found = jnp.stack([draw.modes.quadratic_gains(skies, tolerance), traces])
+        return lax.dynamic_update_slice_in_dim(terms, found, index * block, axis=1)
+
+    return lax.fori_loop(0, -(-count // block), fill, jnp.zeros((2, len(chosen))))
+
+
+@partial(jax.jit, static_argnames="modes")
+def _log_dets(
+    draw: Whitened, crosses: Array, chosen: Array, count: int, tail_factor: float, modes: int
+) -> Array:
+    rows = draw.modes.strongest(modes)
+
+    def fill(index: Array, log_dets: Array) -> Array:
+        cross = crosses[chosen[index]]
+        coupling = draw.modes.coupling(cross, rows)
+        tail = (cross**2 * draw.pair_weights).sum() - jnp.vdot(coupling, coupling)
+        strong = quadratic_and_log_det(coupling, jnp.zeros(modes))[1]
+        return log_dets.at[index].set(strong - tail_factor * tail / 2)
+
+    return lax.fori_loop(0, count, fill, jnp.zeros(len(chosen)))
+
+
+@partial(jax.jit, static_argnames="modes")
+def _leading_terms(draw: Whitened, cross: Array, modes: int) -> Float[Array, "2 modes"]:
+    """`ln det(I + M)` and `tr M^2` on the 1, 2, 3... strongest modes."""
+    coupling = draw.modes.coupling(cross, draw.modes.strongest(modes))[:-1, :-1]
+    pivots = jnp.diagonal(jnp.linalg.cholesky(coupling + jnp.eye(modes), symmetrize_input=False))
     return 2 * jnp.stack([jnp.log(pivots), (jnp.tril(coupling) ** 2).sum(-1)]).cumsum(-1)
 
 
 class Ratios(NamedTuple):
     """The calibrated approximation for one family of skies. `error` is its rms error in ln L."""
 
-    model: Model
+    whiten: Whitener
+    tolerance: float
     strong_modes: int
     tail_factor: float
     error: float
 
     @classmethod
-    def calibrate(cls, model: Model, draws: np.ndarray, crosses: np.ndarray) -> "Ratios":
-        """Take the fewest modes that reproduce exact values on these pairs of a draw and a sky."""
-        total = len(model.kernel.live)
-        probes = parallel_map(
-            lambda pair: _leading_terms(whiten(model, pair[0]), pair[1], total),
-            zip(draws, crosses, strict=True),
-        )
-        log_dets, traces = np.array(probes).swapaxes(0, 1)
-        for count in range(_MODE_STEP, total, _MODE_STEP):
-            missing = log_dets[:, -1] - log_dets[:, count - 1]
-            tail = (traces[:, count - 1] - traces[:, -1]) / 2
-            factor = missing @ tail / max(tail @ tail, 1e-300)
+    def calibrate(cls, whiten: Whitener, draws: np.ndarray, crosses: np.ndarray) -> "Ratios":
+        """Take the cheapest settings that give exact values on these pairs of draw and sky."""
+        total, only = len(whiten.model.kernel.live), np.zeros(1, dtype=int)
+
+        def probe(index: int) -> tuple[Array, list[Array]]:
+            draw, cross = whiten(draws[index]), crosses[index]
+            gains = [_gains(draw, cross[None], only, 1, at, 1) for at in _TOLERANCES]
+            return _leading_terms(draw, cross, total), gains
+
+        terms, gains = map(np.array, zip(*parallel_map(probe, range(len(draws))), strict=True))
+        gains = gains[:, :, 0, 0]
+        gain_errors = np.sqrt(np.mean((gains - gains[:, -1:]) ** 2, axis=0)) / 2
+        loosest = int(np.argmax(gain_errors < _GAIN_ERROR))
+        exact = cls(whiten, _TOLERANCES[loosest], total, 0.0, float(gain_errors[loosest]))
+        log_dets, traces = terms.swapaxes(0, 1)
+        for modes in range(_MODE_STEP, total, _MODE_STEP):
+            missing = log_dets[:, -1] - log_dets[:, modes - 1]
+            tail = (traces[:, modes - 1] - traces[:, -1]) / 2
+            factor = float(missing @ tail / max(tail @ tail, 1e-300))
             error = np.linalg.norm(missing - factor * tail) / 2 / np.sqrt(len(tail) - 1)
             # Where the weak modes are a large part, a dozen probes say too little about them.
-            if error < _DETERMINANT_TOLERANCE and np.abs(missing).max() < 1.5:
-                return cls(model, count, float(factor), float(np.hypot(error, _GAIN_TOLERANCE)))
-        return cls(model, total, 0.0, _GAIN_TOLERANCE)
+            if error < _DETERMINANT_ERROR and np.abs(missing).max() < 1.5:
+                error = float(np.hypot(error, exact.error))
+                return exact._replace(strong_modes=modes, tail_factor=factor, error=error)
+        return exact
 
-    def log_det(self, draw: Whitened, cross: Float[Array, "pulsar pulsar"]) -> Float[Array, ""]:
-        """`ln det(I + M)`."""
-        return _log_det(draw, cross, self.tail_factor, self.strong_modes)
+    def gains_and_traces(self, draw: Whitened, crosses: Array, chosen: np.ndarray) -> np.ndarray:
+        """The gain in the quadratic term, and `tr M^2`, for the `chosen` among `crosses`."""
+        block = BLOCK if len(crosses) >= BLOCK else 1
+        padded = np.resize(chosen, -(-len(crosses) // block) * block)
+        terms = _gains(draw, crosses, padded, len(chosen), self.tolerance, block)
+        return np.asarray(terms)[:, : len(chosen)]
+
+    def log_dets(self, draw: Whitened, crosses: Array, chosen: np.ndarray) -> np.ndarray:
+        """`ln det(I + M)` for the `chosen` among `crosses`."""
+        padded = np.resize(chosen, len(crosses))
+        found = _log_dets(draw, crosses, padded, len(chosen), self.tail_factor, self.strong_modes)
+        return np.asarray(found)[: len(chosen)]
 
     def __call__(self, draws: np.ndarray, crosses: np.ndarray) -> Float[np.ndarray, "*draw sky"]:
-        """The log-likelihood ratio of each draw under each of a few skies."""
-        skies = jax.device_put(list(crosses))
+        """The log-likelihood ratio of each draw under each sky."""
+        skies, chosen = jax.device_put(crosses), np.arange(len(crosses))
 
-        def one(values: np.ndarray) -> list[float]:
-            draw = whiten(self.model, values)
-            terms = [(gains_and_traces(draw, sky[None]), self.log_det(draw, sky)) for sky in skies]
-            return [(gain[0, 0] - log_det) / 2 for gain, log_det in jax.device_get(terms)]
+        def one(values: np.ndarray) -> np.ndarray:
+            draw = self.whiten(values)
+            gains = self.gains_and_traces(draw, skies, chosen)[0]
+            return (gains - self.log_dets(draw, skies, chosen)) / 2
 
         flat = parallel_map(one, draws.reshape(-1, draws.shape[-1]))
         return np.reshape(flat, (*draws.shape[:-1], len(crosses)))

@@ -63,7 +63,7 @@ class Target(NamedTuple):
         data_noise, prior_noise = jax.random.normal(key, (2, *modes.data.shape))
         pull = root.T @ modes.project(modes.data + data_noise) + prior_noise
 
-        def precision(latent: Array) -> Array:
-            return latent + root.T @ modes.project(modes.respond(root @ latent))
+        def information(latent: Array) -> Array:
+            return root.T @ modes.project(modes.respond(root @ latent))
 
-        return conjugate_gradients(precision, pull, (0, 1), tolerance=1e-6)[0]
+        return conjugate_gradients(information, lambda latent: latent, pull, tolerance=1e-6)[0]

@@ -51,15 +51,15 @@ class Modes(NamedTuple):
     def quadratic_gains(
         self, crosses: Float[Array, "sky pulsar pulsar"], tolerance: float
     ) -> Float[Array, " sky"]:
-        """`y'y - y'(I + M)^-1 y` for each sky, by conjugate gradients, never forming `M`."""
+        """`y'y - y'(I + M)^-1 y = x'G (I + W G)^-1 x` for each sky, without forming `M`."""
+        w, x = self.response.mT @ self.response, self.project(self.data)
 
-        def multiply(vectors: Float[Array, "pulsar sky mode"]) -> Array:
-            mixed = crosses @ (vectors @ self.response).swapaxes(0, 1)
-            return vectors + mixed.swapaxes(0, 1) @ self.response.mT
+        def weigh(vectors: Float[Array, "sky pulsar column"]) -> Array:
+            return (vectors.swapaxes(0, 1) @ w).swapaxes(0, 1)
 
-        pulsars, modes = self.data.shape
-        data = jnp.broadcast_to(self.data[:, None], (pulsars, len(crosses), modes))
-        return (self.data**2).sum() - conjugate_gradients(multiply, data, (0, 2), tolerance)[1]
+        first = crosses @ x
+        rest = conjugate_gradients(lambda vectors: crosses @ vectors, weigh, first, tolerance)[1]
+        return (first * x).sum((1, 2)) - rest
 
     def coupling(self, cross: Correlation, rows: Int[Array, " row"]) -> Array:
         """`M` on some `rows` of the modes, counted through all pulsars, and a spare row of zeros."""

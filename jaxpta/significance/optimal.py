@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxpta.errors import InputError
 from jaxpta.inference.diagnostics import Estimate, chain_error
-from jaxpta.inference.ratios import Whitened, whiten
+from jaxpta.inference.ratios import Whitened, Whitener, whiten
 from jaxpta.likelihood import Model
 from jaxpta.running import parallel_map
 from jaxpta.sky import hellings_downs_curve
@@ -64,15 +64,15 @@ def _with_bins(draw: Whitened, cross: Array, pairs: Array, bins: Array) -> tuple
 
 
 def noise_marginalised(
-    model: Model, positions: np.ndarray, draws: np.ndarray
+    whitener: Whitener, positions: np.ndarray, draws: np.ndarray
 ) -> tuple[np.ndarray, Estimate, BinnedCorrelations]:
     """The S/N at each of the (chain, draw) `draws`, its mean, and the binned correlations."""
     pairs = np.array(np.triu_indices(len(positions), 1))
     cosines = np.clip((positions[pairs[0]] * positions[pairs[1]]).sum(-1), -1, 1)
     count = int(np.clip(np.sqrt(len(cosines) / 3), 1, _MOST_ANGLE_BINS))
     bins = (-cosines).argsort().argsort() * count // len(cosines)
-    geometry, flat = jax.device_put((model.cross[0], pairs, bins)), np.concatenate(draws)
-    results = parallel_map(lambda values: _with_bins(whiten(model, values), *geometry), flat)
+    geometry, flat = jax.device_put((whitener.model.cross[0], pairs, bins)), np.concatenate(draws)
+    results = parallel_map(lambda values: _with_bins(whitener(values), *geometry), flat)
     snr, sums = (np.array(column) for column in zip(*results, strict=True))
     snr = snr.reshape(draws.shape[:2])
 
@@ -81,7 +81,7 @@ def noise_marginalised(
     correlation = products.sum(-1) / weights.sum(-1)
     scatter = ((products - correlation[:, None] * weights) ** 2 / weights).sum(-1) / weights.sum(-1)
     probes = flat[:: -(-len(flat) // 16)]
-    typical = np.mean([whiten(model, values).pair_weights for values in probes], axis=0)[*pairs]
+    typical = np.mean([whitener(values).pair_weights for values in probes], axis=0)[*pairs]
 
     def average(values: np.ndarray) -> np.ndarray:
         return np.bincount(bins, typical * values) / np.bincount(bins, typical)

@@ -1,5 +1,6 @@
 """A Bayes factor for every scrambled sky, from one set of draws of the uncorrelated model."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, UInt32
 
 from jaxpta import sky
-from jaxpta.inference.chains import Chains
+from jaxpta.inference.chains import CHAINS, Chains
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.diagnostics import effective_size, log_mean
-from jaxpta.inference.ratios import PROBES, Ratios
+from jaxpta.inference.diagnostics import chain_error, effective_size, log_mean
+from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.running import Progress, silent
 from jaxpta.significance.weights import WeightTable
 
@@ -22,6 +23,7 @@ _NEAR = 5.0
 # Up to this distance it still gets the smaller error, as long as draws are all that it costs.
 _WORTH_DRAWS = 25.0
 _FIRST_DRAWS = 64
+_FEW_WEIGHTS = 20
 # The chains are extended for the sweep up to this multiple of their length.
 _MOST_GROWTH = 4
 # Skies are taken in chunks whose correlation matrices hold this many numbers, at most this many.
@@ -81,7 +83,8 @@ class _Pool:
         self.order = np.concatenate([self.order, self._rng.permutation(new.T)])
         self.draws = values[*self.order.T]
         self._sizes.append(len(self.order))
-        # No weight is taken to decorrelate faster than the slowest common parameter.
+        # Short of a whole series, no weight is taken to decorrelate faster than the slowest common
+        # parameter.
         shared = values[..., np.prod(self.chains.target.model.local_shape) :]
         self._autocorrelation = len(self.order) / effective_size(shared).min()
 
@@ -89,24 +92,43 @@ class _Pool:
         self.chains.extend(min(len(self.chains) // 2, self.limit - len(self.chains)))
         self._take_new()
 
-    def effective(self, count: int) -> float:
-        """The number of independent draws that the first `count` are worth."""
+    def mean(self, log_weights: np.ndarray) -> tuple[float, float, float]:
+        """ln of the mean weight of the first draws; its error; and a cautious error.
+
+        The last is what log-normal weights would give. It does not shrink when a sample happens to
+        miss the largest weights, so it guards against stopping early, and it is the floor of the
+        error while a few weights dominate.
+        """
+        value, relative = log_mean(log_weights)
+        count = len(relative)
         source = next(size for size in self._sizes if size >= count)
-        return 1 / (1 / count + (self._autocorrelation - 1) / source)
+        effective = 1 / (1 / count + (self._autocorrelation - 1) / source)
+        error = relative.std(ddof=1) / np.sqrt(effective)
+        if count == source:
+            series = np.empty((CHAINS, count // CHAINS))
+            series[*self.order[:count].T] = relative
+            error = chain_error(series)
+        spread = np.logaddexp(np.log1p(-1 / effective), log_weights.var() - np.log(effective))
+        log_normal = np.sqrt(max(spread, 0.0))
+        if count / np.mean(relative**2) < _FEW_WEIGHTS:
+            error = max(error, log_normal)
+        # Real log-weights have a lighter upper tail than a normal distribution.
+        return value, error, 0.8 * log_normal
 
 
 def sweep(
     chains: Chains,
+    whiten: Whitener,
     keys: np.ndarray,
     true_ln_bf: float,
     rng: np.random.Generator,
     max_draws: int,
     progress: Progress = silent,
-    may_bridge: bool = True,
 ) -> tuple[Scrambles, np.ndarray]:
     """ln BF of each scramble against no correlations, and the (chain, draw) order of the draws.
 
-    `chains` sample the uncorrelated form of a Hellings-Downs model, and are extended if needed.
+    `chains` sample the uncorrelated form of a Hellings-Downs model, and are extended if needed,
+    up to `max_draws` each. If that is 0, nothing more is sampled.
     """
     model, pool = chains.target.model, _Pool(chains, rng, max_draws)
     true = model.cross[0] + np.eye(len(model.pulsars))
@@ -116,7 +138,7 @@ def sweep(
         return result, pool.order
     progress(STAGE, 0.0)
     probes = _skies(scramble_keys(rng, PROBES), true)[0]
-    ratios = Ratios.calibrate(model, pool.draws[:PROBES], probes)
+    ratios = Ratios.calibrate(whiten, pool.draws[:PROBES], probes)
     size = int(np.clip(_CHUNK_NUMBERS // true.size, 32, _CHUNK_SKIES))
     for start in range(0, count, size):
         part = slice(start, min(start + size, count))
@@ -130,13 +152,13 @@ def sweep(
         result.draws[part] = table.used
 
     result.passed[:] = result.error <= _allowed(result.ln_bf, true_ln_bf, _NEAR)
-    hard = np.flatnonzero(~result.passed) if may_bridge else np.empty(0, int)
+    hard = np.flatnonzero(~result.passed) if max_draws else np.empty(0, int)
     for done, index in enumerate(hard):
         progress("Bridging hard scrambles", done / len(hard))
         (cross,) = _skies(keys[[index]], true)[0]
         allowed = _allowed(result.ln_bf[index] + result.error[index], true_ln_bf, _NEAR)
         for error in sorted({float(allowed), ERROR}, reverse=True):
-            bridged = correlation_evidence(chains, cross, rng, error, max_draws)
+            bridged = correlation_evidence(chains, whiten, cross, rng, error, max_draws)
             result.ln_bf[index], result.error[index] = bridged.ln_bf
             close_enough = bridged.ln_bf.error <= _allowed(bridged.ln_bf.value, true_ln_bf, _NEAR)
             result.draws[index], result.passed[index] = 0, bridged.passed and close_enough
@@ -153,48 +175,32 @@ def _allowed(ln_bf: np.ndarray | float, true_ln_bf: float, near: float) -> np.nd
 
 
 def _estimate(
-    table: WeightTable, pool: _Pool, true_ln_bf: float, rng: np.random.Generator, advance
+    table: WeightTable,
+    pool: _Pool,
+    true_ln_bf: float,
+    rng: np.random.Generator,
+    advance: Callable[[float], None],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each sky draws until its error is small enough, and check its determinants."""
-    skies, count = np.arange(len(table.used)), 0
-    approximation = np.full(len(skies), 0.02)
-    checked = False
+    goals = np.full(len(table.used), min(_FIRST_DRAWS, len(pool.draws)))
+    approximation, checked, done = np.full(len(goals), 0.02), False, 0.0
     while True:
-        if checked or table.used.any():
-            ln_bf, error, cautious = np.array([_mean(table.log_weights(i), pool) for i in skies]).T
-            error = np.hypot(error, approximation)
-            aim = _allowed(ln_bf, true_ln_bf, _WORTH_DRAWS)
-            at_hand = table.used < len(pool.draws)
-            can_grow = len(pool.chains) < pool.limit
-            reachable = table.used * (error / aim) ** 2 < 1.5 * pool.limit * len(pool.chains.values)
-            short = np.where(at_hand, np.maximum(error, cautious) > aim, (error > aim) & can_grow & reachable)
-            advance(0.5 * np.mean(~short) if not checked else 1.0)
-        else:
-            short = np.ones(len(skies), dtype=bool)
-        if short.any():
-            used = table.used[short].min()
-            if used == len(pool.draws):
-                pool.grow()
-            count = min(len(pool.draws), max(_FIRST_DRAWS, int(1.5 * used)))
-            table.fill(np.flatnonzero(short & (table.used == used)), pool.draws[:count])
+        if (goals > table.used).any():
+            table.fill(goals, pool.draws)
             checked = False
-        elif checked:
+        elif not checked:
+            approximation, checked = table.check(rng), True
+        advance(done := done + (1 - done) / 5)
+        ln_bf, error, cautious = np.transpose(list(map(pool.mean, table.log_weights())))
+        error = np.hypot(error, approximation)
+        aim = _allowed(ln_bf, true_ln_bf, _WORTH_DRAWS)
+        at_hand = table.used < len(pool.draws)
+        growth = (np.where(at_hand, np.maximum(error, cautious), error) / aim) ** 2
+        reachable = (len(pool.chains) < pool.limit) & (table.used * growth < 2 * CHAINS * pool.limit)
+        short = (growth > 1) & (at_hand | reachable)
+        if checked and not short.any():
             return ln_bf, error
-        else:
-            approximation = table.check(rng, lambda fraction: advance(0.5 + 0.5 * fraction))
-            checked = True
-
-
-def _mean(log_weights: np.ndarray, pool: _Pool) -> tuple[float, float, float]:
-    """ln of the mean weight; its error; and the error that log-normal weights would have.
-
-    The last does not shrink when a sample happens to miss the largest weights. So it guards
-    against stopping early, and is the floor of the error while a few weights dominate.
-    """
-    value, relative = log_mean(log_weights)
-    count = pool.effective(len(log_weights))
-    error = relative.std(ddof=1) / np.sqrt(count)
-    log_normal = np.sqrt(np.logaddexp(np.log1p(-1 / count), log_weights.var() - np.log(count)))
-    if len(relative) / np.mean(relative**2) < 30:
-        error = max(error, log_normal)
-    return value, error, 0.8 * log_normal
+        if short.any() and not (short & at_hand).any():
+            pool.grow()
+        wanted = np.minimum(table.used * np.clip(growth, 1.3, 4), len(pool.draws))
+        goals = np.where(short, wanted, table.used).astype(int)

@@ -1,0 +1,5 @@
+"""`python -m jaxpta` is the `jaxpta` command."""
+
+from jaxpta.cli import main
+
+main()

@@ -1,0 +1,163 @@
+"""The `jaxpta` command."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import jax
+import platformdirs
+import rich.console
+import rich.progress
+import typer
+
+import jaxpta
+from jaxpta.data.dictionaries import read_dictionary
+from jaxpta.errors import ConvergenceWarning, InputError
+from jaxpta.files import require_writable
+from jaxpta.pipelines.detection import MAX_DRAWS
+from jaxpta.results.storage import paths_in
+from jaxpta.running import Progress
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+class Method(StrEnum):
+    fast = "fast"
+
+
+Noise = Annotated[Path | None, typer.Option(help="A JSON noise dictionary, in place of all others.")]
+Convention = Annotated[
+    str | None, typer.Option(help="How EQUAD is meant, whatever its keys say: enterprise or temponest.")
+]
+RedBins = Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
+Pulsars = Annotated[
+    list[str] | None, typer.Option("--pulsar", help="Use only this pulsar. Repeat for more.")
+]
+Mjd = Annotated[tuple[float, float] | None, typer.Option(help="Use only TOAs in this range.")]
+
+
+@app.callback()
+def _() -> None:
+    """Search pulsar timing data for a gravitational-wave background."""
+
+
+@app.command()
+def detect(
+    out: Annotated[Path, typer.Option(help="The folder for the result.")],
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Feather files, their folder, or an .npz file. With none, simulate."),
+    ] = None,
+    common_bins: Annotated[int, typer.Option(help="Frequencies of the common process.")] = 14,
+    red_bins: RedBins = 30,
+    gamma: Annotated[str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")] = None,
+    scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
+    method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.fast,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    noise: Noise = None,
+    convention: Convention = None,
+    priors: Annotated[
+        Path | None, typer.Option(help="A JSON file that gives parameters a range or a value.")
+    ] = None,
+    pulsars: Pulsars = None,
+    mjd: Mjd = None,
+    max_draws: Annotated[int, typer.Option(help="Give up at this many draws a chain.")] = MAX_DRAWS,
+    check_noise: Annotated[bool, typer.Option(help="Refuse noise values that do not fit.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Bayes factors, the posterior of the common process, and a p-value from sky scrambles."""
+    out = out.expanduser()
+    require_writable(paths_in(out), overwrite)
+    source: jaxpta.PulsarArray | jaxpta.CompressedArray | jaxpta.Simulation
+    if data:
+        source = jaxpta.load(data, noise, convention).select(pulsars, mjd)
+    elif noise or convention:
+        raise InputError("--noise and --convention need DATA; without it, an array is simulated.")
+    else:
+        print("No DATA given: analysing a simulated array with an injected background.")
+        array, injection = jaxpta.simulate_array(seed=seed)
+        source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
+    with _progress_bars() as progress, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = jaxpta.detect(
+            source,
+            scrambles,
+            seed,
+            common_bins=common_bins,
+            red_bins=red_bins,
+            gamma=None if gamma is None else _number("--gamma", gamma),
+            priors=read_dictionary(priors) if priors else None,
+            max_draws=max_draws,
+            check_noise=check_noise,
+            progress=progress,
+        )
+    print(result)
+    result.save(out, overwrite)
+    print(f"Report: {out.absolute() / 'report.html'}")
+    if not result.converged:
+        print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def compress(
+    data: Annotated[list[Path], typer.Argument(help="Feather files or their folder.")],
+    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    red_bins: RedBins = 30,
+    noise: Noise = None,
+    convention: Convention = None,
+    pulsars: Pulsars = None,
+    mjd: Mjd = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Reduce TOAs to a small file that `detect` reads."""
+    require_writable([out.expanduser()], overwrite)
+    array = jaxpta.load(data, noise, convention).select(pulsars, mjd)
+    with _progress_bars() as progress:
+        small = jaxpta.compress(array, red_bins, progress)
+    small.save(out, overwrite)
+    for misfit in filter(None, small.misfits):
+        print(f"Warning: {misfit}", file=sys.stderr)
+    print(f"{len(small)} pulsars, {small.bins} bins: {out}")
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        numerator, slash, denominator = text.partition("/")
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{option} must be a number like 4.33 or 13/3, not {text!r}.") from None
+
+
+@contextmanager
+def _progress_bars() -> Iterator[Progress]:
+    columns = rich.progress.Progress.get_default_columns()[:-1]
+    console = rich.console.Console(stderr=True)
+    with rich.progress.Progress(*columns, rich.progress.TimeElapsedColumn(), console=console) as bars:
+        tasks: dict[str, rich.progress.TaskID] = {}
+
+        def update(stage: str, fraction: float) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=1.0)
+            bars.update(tasks[stage], completed=fraction)
+
+        yield update
+
+
+def main() -> None:
+    """Run a command. Bad input ends it with a message and no traceback."""
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxpta"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,159 @@
+"""`detect`: from an array to Bayes factors, a posterior and a null distribution."""
+
+import time
+import warnings
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from jaxpta.data import CompressedArray, PulsarArray, compress
+from jaxpta.data.compression import MAX_BINS
+from jaxpta.errors import ConvergenceWarning, InputError, require_count, require_seed
+from jaxpta.inference.chains import Chains, Convergence
+from jaxpta.inference.correlation import correlation_evidence
+from jaxpta.inference.diagnostics import Estimate
+from jaxpta.inference.evidence import log_evidence
+from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.target import Target
+from jaxpta.likelihood import Model, Process
+from jaxpta.results import Detection
+from jaxpta.results.posterior import Posterior
+from jaxpta.running import Progress, silent
+from jaxpta.significance.optimal import noise_marginalised
+from jaxpta.significance.sweep import scramble_keys, sweep
+from jaxpta.simulate import Simulation
+from jaxpta.spectra import PowerLaw
+
+MAX_SCRAMBLES = 10_000_000
+MAX_DRAWS = 10_000
+# The targets: effective draws of each common parameter, and errors of the two ln BF.
+_EFFECTIVE_SIZE = 1000
+_ERROR = 0.08
+_NOISE_ERROR = 0.1
+
+
+def detect(
+    array: PulsarArray | CompressedArray | Simulation,
+    scrambles: int = 1000,
+    seed: int = 0,
+    *,
+    common_bins: int = 14,
+    red_bins: int = 30,
+    gamma: float | None = None,
+    priors: Mapping[str, Any] | None = None,
+    max_draws: int = MAX_DRAWS,
+    check_noise: bool = True,
+    progress: Progress = silent,
+) -> Detection:
+    """Search `array` for a power-law background with Hellings-Downs correlations.
+
+    `gamma` fixes its slope, and `priors` is as for `Model`. The same `seed` gives the same result.
+    Each chain runs until the result has converged, or has `max_draws` draws; an unconverged result
+    says so and raises a warning. Unless `check_noise` is off, white-noise values that do not fit
+    their TOAs are refused.
+    """
+    start = time.perf_counter()
+    require_count("scrambles", scrambles, 0, MAX_SCRAMBLES)
+    require_count("max_draws", max_draws, 25, 1_000_000)
+    require_count("red_bins", red_bins, 0, MAX_BINS)
+    require_count("common_bins", common_bins, 1, MAX_BINS)
+    require_seed(seed)
+    if gamma is not None and "gw_gamma" in (priors or {}):
+        raise InputError("gamma is fixed, and also has a prior under 'gw_gamma'. Give only one.")
+    if gamma is not None and not -10 <= gamma <= 15:
+        raise InputError(f"gamma must be from -10 to 15, not {gamma}.")
+    array, injection = array if isinstance(array, Simulation) else (array, {})
+    small = compress(array, max(red_bins, common_bins), progress)
+    if len(small) < 2:
+        raise InputError(f"Correlations need at least two pulsars; there is only {small.names[0]}.")
+    if check_noise and any(small.misfits):
+        misfits = "\n".join(filter(None, small.misfits))
+        raise InputError(f"{misfits}\nTo analyse the data as they are, pass --no-check-noise.")
+    model = Model(small, [Process("hd", common_bins, PowerLaw(gamma))], red_bins, priors)
+    if not model.names:
+        raise InputError("Every parameter is fixed, so there is nothing to sample.")
+
+    # Separate streams, so that the scrambled skies depend on the seed alone.
+    sampling, integrating, weighting, scrambling, sweeping = np.random.default_rng(seed).spawn(5)
+    progress("Sampling", 0.0)
+    chains = Chains(Target.uncorrelated(model), sampling).tune()
+    convergence = chains.converge(_EFFECTIVE_SIZE, max_draws, progress)
+    ln_bf_curn_noise = _against_noise(chains, integrating, progress)
+    whiten = Whitener(model)
+    # Chains that have not mixed spoil all that follows, so no more time is spent on them.
+    budget = max_draws if convergence.passed else 0
+    cross = np.asarray(model.cross[0])
+    hd = correlation_evidence(chains, whiten, cross, weighting, _ERROR, budget, progress)
+    snr_draws, snr, correlations = noise_marginalised(whiten, small.positions, chains.values)
+    keys = scramble_keys(scrambling, scrambles)
+    table, order = sweep(chains, whiten, keys, hd.ln_bf.value, sweeping, budget, progress)
+
+    problems = _chain_problems(convergence, model.names, len(chains))
+    if not hd.passed:
+        problems.append(f"ln BF(HD/CURN) is not reliable to {_ERROR}: {hd.ln_bf}.")
+    if not ln_bf_curn_noise.error <= _NOISE_ERROR:
+        problems.append(f"ln BF(CURN/noise) is not reliable to {_NOISE_ERROR}: {ln_bf_curn_noise}.")
+    if not table.passed.all():
+        problems.append(f"{(~table.passed).sum():,} scrambles miss their target error.")
+    if problems:
+        warnings.warn("Not converged. " + " ".join(problems), ConvergenceWarning, stacklevel=2)
+    curn = model.space.restrict(chains.values)
+    settings = {"common_bins": common_bins, "red_bins": red_bins, "scrambles": scrambles}
+    settings |= {"seed": seed, "max_draws": max_draws}
+    return Detection(
+        array=small,
+        settings={name: int(value) for name, value in settings.items()}
+        | {"gamma": None if gamma is None else float(gamma), "method": "fast"},
+        priors=model.priors,
+        ln_bf_hd_curn=hd.ln_bf,
+        ln_bf_curn_noise=ln_bf_curn_noise,
+        os_snr=snr,
+        os_snr_draws=snr_draws,
+        correlations=correlations,
+        curn=Posterior(model.names, curn, np.zeros(curn.shape[:2])),
+        hd=Posterior(model.names, model.space.restrict(hd.draws), hd.log_weights),
+        scrambles=table,
+        draw_order=order,
+        convergence=convergence,
+        diagnostics={
+            "chains": len(curn),
+            "draws_per_chain": len(chains),
+            "largest_r_hat": float(convergence.r_hat.max()),
+            "smallest_effective_size": float(convergence.effective_size.min()),
+            "log_weight_sd": hd.log_weight_sd,
+            "pareto_k": hd.pareto_k,
+            "bridge_steps": hd.steps,
+            "largest_scramble_error": float(table.error.max(initial=0.0)),
+            "bridged_scrambles": int((table.draws == 0).sum()),
+        },
+        problems=tuple(problems),
+        injection={name: float(value) for name, value in injection.items()},
+        versions={name: version(name) for name in ("jaxpta", "jax", "jaxlib", "numpy", "scipy")},
+        seconds=time.perf_counter() - start,
+    )
+
+
+def _against_noise(chains: Chains, rng: np.random.Generator, progress: Progress) -> Estimate:
+    """ln BF of the uncorrelated common process against the pulsars' own noise alone."""
+    stage, error = "Evidence against noise", _NOISE_ERROR / 1.5
+    progress(stage, 0.0)
+    chains.refit()
+    curn = log_evidence(chains.target, chains.proposals, rng, error)
+    progress(stage, 0.5)
+    noise_chains = Chains(Target.noise_only(chains.target.model), rng, like=chains).tune()
+    noise = log_evidence(noise_chains.target, noise_chains.proposals, rng, error)
+    progress(stage, 1.0)
+    return Estimate(curn.value - noise.value, float(np.hypot(curn.error, noise.error)))
+
+
+def _chain_problems(convergence: Convergence, names: tuple[str, ...], draws: int) -> list[str]:
+    if convergence.passed:
+        return []
+    worst, fewest = np.argmax(convergence.r_hat), np.argmin(convergence.effective_size)
+    return [
+        f"The chains have not mixed after {draws:,} draws each: R-hat is "
+        f"{convergence.r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
+        f"{convergence.effective_size[fewest]:.0f} effective draws. Raise --max-draws."
+    ]

@@ -1,0 +1,6 @@
+"""Result objects, their files, their plots and the report."""
+
+from jaxpta.results.detection import Detection
+from jaxpta.results.storage import open_result
+
+__all__ = ["Detection", "open_result"]

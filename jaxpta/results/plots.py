@@ -1,0 +1,149 @@
+"""The figures of a detection. They use no pyplot state, so they work without a display."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.ndimage
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from jaxpta.errors import InputError
+from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
+from jaxpta.inference.diagnostics import MAX_R_HAT
+from jaxpta.results.detection import COMMON, Detection
+from jaxpta.results.posterior import Posterior
+from jaxpta.sky import hellings_downs_curve
+from jaxpta.spectra import YEAR
+
+_HD, _CURN, _TRUE = "#0b62a4", "#d9822b", "#222222"
+_LABELS = {"gw_log10_A": r"$\log_{10} A$", "gw_gamma": r"$\gamma$"}
+_LN_BF = "ln BF against no correlations"
+
+
+def _posteriors(result: Detection) -> list[tuple[Posterior, str, str]]:
+    return [(result.curn, _CURN, "Uncorrelated"), (result.hd, _HD, "Hellings-Downs")]
+
+
+def _free_common(result: Detection) -> list[str]:
+    return [name for name in COMMON.values() if name in result.hd.names]
+
+
+def spectrum(figure: Figure, result: Detection) -> None:
+    """The characteristic strain of the common process: median and 90% band under each model."""
+    axes = figure.subplots()
+    frequencies = np.geomspace(1, max(2, result.settings["common_bins"]), 40) / result.array.span
+
+    def strain(values: dict) -> np.ndarray:
+        log10_A, gamma = (
+            np.reshape(values.get(name, result.priors[name].low), (-1, 1)) for name in COMMON.values()
+        )
+        return 10**log10_A * (frequencies * YEAR) ** ((3 - gamma) / 2)
+
+    for posterior, colour, label in _posteriors(result):
+        low, median, high = np.quantile(strain(posterior.samples()), [0.05, 0.5, 0.95], axis=0)
+        axes.fill_between(frequencies * 1e9, low, high, color=colour, alpha=0.22, linewidth=0)
+        axes.loglog(frequencies * 1e9, median, color=colour, label=label)
+    if result.injection:
+        axes.loglog(frequencies * 1e9, strain(result.injection)[0], "--", c=_TRUE, label="Injected")
+    axes.set(xlabel="Frequency (nHz)", ylabel="Characteristic strain")
+    axes.legend(frameon=False)
+
+
+def corner(figure: Figure, result: Detection) -> None:
+    """The common parameters under each model. The contours hold 68% and 95%."""
+    names = _free_common(result)
+    grid = figure.subplots(len(names), len(names), sharex="col", squeeze=False)
+    for posterior, colour, label in _posteriors(result):
+        columns = [posterior.draws[..., posterior.names.index(name)].ravel() for name in names]
+        weights = posterior.weights.ravel()
+        for axes, values in zip(grid.diagonal(), columns, strict=True):
+            axes.hist(values, 30, weights=weights, density=True, histtype="step", color=colour, label=label)
+            axes.set_yticks([])
+        if len(names) == 2:
+            _contours(grid[1, 0], columns, weights, colour)
+    for index, name in enumerate(names):
+        grid[-1, index].set_xlabel(_LABELS[name])
+        if name in result.injection:
+            for axes in grid[index:, index]:
+                axes.axvline(result.injection[name], ls="--", c=_TRUE, lw=1, label="Injected")
+    if len(names) == 2:
+        grid[1, 0].set_ylabel(_LABELS[names[1]])
+        if names[1] in result.injection:
+            grid[1, 0].axhline(result.injection[names[1]], ls="--", c=_TRUE, lw=1)
+        grid[0, 1].axis("off")
+    grid[0, -1].legend(*grid[0, 0].get_legend_handles_labels(), frameon=False)
+
+
+def _contours(axes: Axes, columns: list[np.ndarray], weights: np.ndarray, colour: str) -> None:
+    density, x, y = np.histogram2d(columns[0], columns[1], 36, weights=weights)
+    density = scipy.ndimage.gaussian_filter(density, 1.0)
+    falling = np.sort(density, axis=None)[::-1]
+    levels = np.unique(falling[np.searchsorted(falling.cumsum() / falling.sum(), [0.95, 0.68])])
+    axes.contour((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2, density.T, levels, colors=colour)
+
+
+def correlations(figure: Figure, result: Detection) -> None:
+    """Pair correlations in bins of angle. The error bars hold for uncorrelated pulsars."""
+    axes, binned, angles = figure.subplots(), result.correlations, np.linspace(0, 180, 181)
+    curve = hellings_downs_curve(np.cos(np.radians(angles)))
+    axes.axhline(0, color="0.75", linewidth=1)
+    axes.plot(angles, curve, "--", color=_TRUE, label="Hellings-Downs")
+    axes.errorbar(binned.angle, binned.correlation, binned.error, fmt="o", color=_HD, label="Data")
+    axes.set(xlabel="Angle between pulsars (degrees)", ylabel="Correlation")
+    axes.set(xlim=(0, 180), xticks=range(0, 181, 30))
+    axes.legend(frameon=False)
+
+
+def scrambles(figure: Figure, result: Detection) -> None:
+    """ln BF of the scrambled skies, and of the true one with its error."""
+    axes, (value, error) = figure.subplots(), result.ln_bf_hd_curn
+    null = result.scrambles.ln_bf[np.isfinite(result.scrambles.ln_bf)]
+    axes.hist(null, 40, color="0.7", label="Scrambles")
+    axes.axvspan(value - error, value + error, color=_HD, alpha=0.25, linewidth=0)
+    axes.axvline(value, color=_HD, label="True sky")
+    axes.set(xlabel=_LN_BF, ylabel="Number of scrambles")
+    axes.legend()
+
+
+def match(figure: Figure, result: Detection) -> None:
+    """ln BF against M-bar, the match of a scramble's cross terms with the true sky's."""
+    axes, table = figure.subplots(), result.scrambles
+    axes.plot(table.cross_match, table.ln_bf, ".", c="0.45", ms=3, rasterized=True, label="Scrambles")
+    axes.axhline(result.ln_bf_hd_curn.value, color=_HD, label="True sky (match 1)")
+    axes.set(xlabel=r"Match $\bar{M}$", ylabel=_LN_BF)
+    axes.legend()
+
+
+def traces(figure: Figure, result: Detection) -> None:
+    """The chains of the uncorrelated model, and R-hat and effective size of every parameter."""
+    names = _free_common(result)
+    *rows, last = figure.subplots(len(names) + 1, height_ratios=[1] * len(names) + [1.4])
+    for axes, name in zip(rows, names, strict=True):
+        axes.plot(result.curn.draws[..., result.curn.names.index(name)].T, lw=0.4, rasterized=True)
+        axes.set_ylabel(_LABELS[name])
+    rows[-1].set_xlabel("Draw")
+    last.plot(result.convergence.effective_size, result.convergence.r_hat, ".", color=_HD)
+    last.axhline(MAX_R_HAT, ls="--", color=_TRUE, linewidth=1)
+    last.axvline(MIN_EFFECTIVE_SIZE, ls="--", color=_TRUE, linewidth=1)
+    last.set(xlabel="Effective sample size", ylabel=r"$\hat{R}$")
+
+
+PLOTS: dict[str, Callable[[Figure, Detection], None]] = {
+    plot.__name__: plot for plot in (spectrum, corner, correlations, scrambles, match, traces)
+}
+
+
+def available(result: Detection) -> list[str]:
+    """The plots that this result has the content for."""
+    missing = () if len(result.scrambles.ln_bf) else ("scrambles", "match")
+    missing += () if _free_common(result) else ("corner", "traces")
+    return [name for name in PLOTS if name not in missing]
+
+
+def figure(result: Detection, name: str) -> Figure:
+    """The plot called `name`."""
+    if name not in available(result):
+        raise InputError(f"This result has the plots {', '.join(available(result))}; not {name!r}.")
+    canvas = Figure(figsize=(5.6, 4.2), layout="constrained")
+    PLOTS[name](canvas, result)
+    return canvas

@@ -1,0 +1,125 @@
+"""Slow, plain formulas that share no code with the package."""
+
+import numpy as np
+import scipy.linalg
+import scipy.special
+
+YEAR = 365.25 * 86400
+
+
+def variances(log10_A, gamma, bins, span):
+    """Of the sine and cosine coefficients, along a new last axis."""
+    f = np.repeat(np.arange(1, bins + 1) / span, 2)
+    log10_A, gamma = np.asarray(log10_A)[..., None], np.asarray(gamma)[..., None]
+    return 10 ** (2 * log10_A) / (12 * np.pi**2) * YEAR ** (3 - gamma) * f**-gamma / span
+
+
+def hellings_downs(positions):
+    x = np.clip((1 - positions @ positions.T) / 2, 0, 1)
+    return 1.5 * scipy.special.xlogy(x, x) - x / 4 + 0.5 + 0.5 * np.eye(len(positions))
+
+
+def white_covariance(pulsar):
+    covariance = np.zeros((len(pulsar.toas),) * 2)
+    for backend in set(pulsar.backends):
+        prefix = f"{pulsar.name}_{backend}" if backend else pulsar.name
+        efac = pulsar.noise[f"{prefix}_efac"]
+        t2, tn, ecorr = (
+            10 ** pulsar.noise.get(f"{prefix}_log10_{kind}", -np.inf)
+            for kind in ("t2equad", "tnequad", "ecorr")
+        )
+        epochs = []
+        for row in sorted(np.flatnonzero(pulsar.backends == backend), key=pulsar.toas.__getitem__):
+            covariance[row, row] = efac**2 * (pulsar.errors[row] ** 2 + t2**2) + tn**2
+            if epochs and pulsar.toas[row] - pulsar.toas[epochs[-1][0]] < 1:
+                epochs[-1].append(row)
+            else:
+                epochs.append([row])
+        for rows in epochs:
+            covariance[np.ix_(rows, rows)] += ecorr**2 * (len(rows) > 1)
+    return covariance
+
+
+def coefficient_covariance(names, span, values, red_bins, common, bins):
+    """`common` lists (name, correlation matrix, bins); each pulsar has `2 * bins` columns."""
+
+    def diagonal(prefix, own_bins):
+        phi = variances(values[f"{prefix}_log10_A"], values[f"{prefix}_gamma"], own_bins, span)
+        return np.diag(np.pad(phi, (0, 2 * (bins - own_bins))))
+
+    total = np.zeros((2 * bins * len(names),) * 2)
+    if red_bins:
+        total += scipy.linalg.block_diag(*[diagonal(f"{n}_red_noise", red_bins) for n in names])
+    for name, correlation, own_bins in common:
+        total += np.kron(correlation, diagonal(name, own_bins))
+    return total
+
+
+def log_normal(data, covariance):
+    factor = scipy.linalg.cholesky(covariance, lower=True)
+    whitened = scipy.linalg.solve_triangular(factor, data, lower=True)
+    return -whitened @ whitened / 2 - np.log(factor.diagonal()).sum()
+
+
+def time_domain_log_likelihood(pulsars, values, red_bins, common=()):
+    """One Gaussian over all TOAs, projected off the timing models, relative to white noise."""
+    span = np.ptp(np.concatenate([pulsar.toas for pulsar in pulsars]))
+    bins = max([red_bins] + [own for *_, own in common])
+    white, fourier, data = [], [], []
+    for pulsar in pulsars:
+        keep = scipy.linalg.null_space(pulsar.design.T)
+        phases = 2 * np.pi * np.outer(pulsar.toas, np.arange(1, bins + 1) / span)
+        columns = np.dstack([np.sin(phases), np.cos(phases)]).reshape(len(phases), -1)
+        white.append(keep.T @ white_covariance(pulsar) @ keep)
+        fourier.append(keep.T @ columns)
+        data.append(keep.T @ pulsar.residuals)
+    white, fourier = scipy.linalg.block_diag(*white), scipy.linalg.block_diag(*fourier)
+    names, data = [pulsar.name for pulsar in pulsars], np.concatenate(data)
+    prior = coefficient_covariance(names, span, values, red_bins, common, bins)
+    return log_normal(data, white + fourier @ prior @ fourier.T) - log_normal(data, white)
+
+
+def dense_log_ratios(small, values, correlations, common_bins):
+    """ln L with each correlation matrix minus ln L with none, on all the common columns."""
+    columns = 2 * common_bins
+    common = variances(values["gw_log10_A"], values["gw_gamma"], common_bins, small.span)
+    roots, xs = [], []
+    for name, basis, data in zip(small.names, small.basis, small.data, strict=True):
+        red = values[f"{name}_red_noise_log10_A"], values[f"{name}_red_noise_gamma"]
+        phi = variances(*red, small.bins, small.span)
+        phi[:columns] += common
+        factor = np.linalg.cholesky(np.eye(len(data)) + basis * phi @ basis.T)
+        response = np.linalg.solve(factor, basis[:, :columns] * np.sqrt(common))
+        rotation, root = np.linalg.qr(response)
+        roots.append(root)
+        xs.append(rotation.T @ np.linalg.solve(factor, data))
+    roots, y = np.concatenate(roots), np.concatenate(xs)
+    products, identity = roots @ roots.T, np.eye(len(y))
+    crosses = (np.kron(c - np.eye(len(c)), np.ones((columns, columns))) for c in correlations)
+    return np.array([log_normal(y, identity + products * cross) + y @ y / 2 for cross in crosses])
+
+
+def dense_scramble_bayes_factors(result, skies):
+    """ln BF of some scrambles of a result, on the very draws that the sweep used."""
+    skies, counts = np.array(skies), result.scrambles.draws[skies]
+    patterns = np.array([hellings_downs(result.scramble_positions(sky)) for sky in skies])
+    table = np.full((len(skies), counts.max()), -np.inf)
+    for place, (chain, draw) in enumerate(result.draw_order[: counts.max()]):
+        values = dict(zip(result.curn.names, result.curn.draws[chain, draw], strict=True))
+        table[counts > place, place] = dense_log_ratios(
+            result.array, values, patterns[counts > place], result.settings["common_bins"]
+        )
+    return scipy.special.logsumexp(table, axis=1) - np.log(counts)
+
+
+def gauss_legendre(low, high, count):
+    """Nodes, and ln of weights that sum to one."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return low + (high - low) * (nodes + 1) / 2, np.log(weights / 2)
+
+
+def pulsar_log_likelihood(basis, data, phi):
+    """For any batch of variance vectors."""
+    covariance = np.eye(len(data)) + (basis * phi[..., None, :]) @ basis.T
+    quadratic = np.linalg.solve(covariance, data) @ data
+    return (data @ data - quadratic - np.linalg.slogdet(covariance)[1]) / 2
