@@ -27,19 +27,24 @@ def compare(correlation: str, files: list) -> list[list[str]]:
 
     functions, set_up, values = {"jaxpta": model.log_likelihood}, {"jaxpta": seconds}, {}
     try:
-        discovery, set_up["discovery"] = timed(peers.discovery_likelihood, files, array.span, correlation)
+        discovery, set_up["discovery"] = timed(
+            peers.discovery_likelihood, files, array.span, correlation
+        )
         functions["discovery"] = lambda theta: discovery(model.named(theta))
     except ImportError as error:
         print(f"Without discovery: {error}")
     try:
-        enterprise, set_up["enterprise"] = timed(peers.enterprise_likelihood, files, array.span, correlation)
+        enterprise, set_up["enterprise"] = timed(
+            peers.enterprise_likelihood, files, array.span, correlation
+        )
         named = [dict(zip(model.names, draw.tolist(), strict=True)) for draw in draws]
         values["enterprise"] = lambda count: enterprise(named[count % POINTS])
     except ImportError as error:
         print(f"Without enterprise: {error}")
     values |= {name: on_points(jax.jit(function)) for name, function in functions.items()}
     gradients = {
-        name: on_points(jax.jit(jax.value_and_grad(function))) for name, function in functions.items()
+        name: on_points(jax.jit(jax.value_and_grad(function)))
+        for name, function in functions.items()
     }
     for name, call in values.items():
         set_up[name] += timed(call, 0)[1]

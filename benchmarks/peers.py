@@ -55,9 +55,13 @@ def discovery_likelihood(files, span, correlation):
     ]
     if correlation == "curn":
         spectrum, shared = ds.makepowerlaw_crn(COMMON_BINS), ["crn_log10_A", "crn_gamma"]
-        red = ds.makecommongp_fourier(pulsars, spectrum, RED_BINS, span, name="red_noise", common=shared)
+        red = ds.makecommongp_fourier(
+            pulsars, spectrum, RED_BINS, span, name="red_noise", common=shared
+        )
         likelihood = ds.ArrayLikelihood(white, commongp=red).logL
-        return lambda p: likelihood(p | {"crn_log10_A": p["gw_log10_A"], "crn_gamma": p["gw_gamma"]})
+        return lambda p: likelihood(
+            p | {"crn_log10_A": p["gw_log10_A"], "crn_gamma": p["gw_gamma"]}
+        )
 
     red = ds.makecommongp_fourier(pulsars, ds.powerlaw, RED_BINS, span, name="red_noise")
     gw = ds.makeglobalgp_fourier(pulsars, ds.powerlaw, ds.hd_orf, COMMON_BINS, span, name="gw")

@@ -31,9 +31,12 @@ class Method(StrEnum):
     fast = "fast"
 
 
-Noise = Annotated[Path | None, typer.Option(help="A JSON noise dictionary, in place of all others.")]
+Noise = Annotated[
+    Path | None, typer.Option(help="A JSON noise dictionary, in place of all others.")
+]
 Convention = Annotated[
-    str | None, typer.Option(help="How EQUAD is meant, whatever its keys say: enterprise or temponest.")
+    str | None,
+    typer.Option(help="How EQUAD is meant, whatever its keys say: enterprise or temponest."),
 ]
 RedBins = Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
@@ -57,7 +60,9 @@ def detect(
     ] = None,
     common_bins: Annotated[int, typer.Option(help="Frequencies of the common process.")] = 14,
     red_bins: RedBins = 30,
-    gamma: Annotated[str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")] = None,
+    gamma: Annotated[
+        str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")
+    ] = None,
     scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
     method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.fast,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
@@ -84,7 +89,10 @@ def detect(
         print("No DATA given: analysing a simulated array with an injected background.")
         array, injection = jaxpta.simulate_array(seed=seed)
         source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
-    with _progress_bars() as progress, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        _progress_bars() as progress,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
         result = jaxpta.detect(
             source,
             scrambles,
@@ -139,7 +147,9 @@ def _number(option: str, text: str) -> float:
 def _progress_bars() -> Iterator[Progress]:
     columns = rich.progress.Progress.get_default_columns()[:-1]
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(*columns, rich.progress.TimeElapsedColumn(), console=console) as bars:
+    with rich.progress.Progress(
+        *columns, rich.progress.TimeElapsedColumn(), console=console
+    ) as bars:
         tasks: dict[str, rich.progress.TaskID] = {}
 
         def update(stage: str, fraction: float) -> None:

@@ -102,7 +102,9 @@ def quadratic_and_log_det(
     # The corner has only to keep the bordered matrix positive definite.
     border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], 1e150)], axis=-1)
     last = jnp.arange(size + 1) == size
-    bordered = jnp.where(last, lax.optimization_barrier(border)[..., None], excess + jnp.eye(size + 1))
+    bordered = jnp.where(
+        last, lax.optimization_barrier(border)[..., None], excess + jnp.eye(size + 1)
+    )
     whitened, pivots = jnp.moveaxis(_last_row_and_pivots(bordered), -2, 0)
     return (whitened**2).sum(-1), 2 * jnp.log(pivots).sum(-1)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg
 import scipy.special
+from threadpoolctl import threadpool_limits
 
 YEAR = 365.25 * 86400
 
@@ -56,8 +57,8 @@ def coefficient_covariance(names, span, values, red_bins, common, bins):
 
 
 def log_normal(data, covariance):
-    factor = scipy.linalg.cholesky(covariance, lower=True)
-    whitened = scipy.linalg.solve_triangular(factor, data, lower=True)
+    factor = scipy.linalg.cholesky(covariance.T, lower=True, check_finite=False)
+    whitened = scipy.linalg.solve_triangular(factor, data, lower=True, check_finite=False)
     return -whitened @ whitened / 2 - np.log(factor.diagonal()).sum()
 
 
@@ -94,11 +95,17 @@ def dense_log_ratios(small, values, correlations, common_bins):
         roots.append(root)
         xs.append(rotation.T @ np.linalg.solve(factor, data))
     roots, y = np.concatenate(roots), np.concatenate(xs)
-    products, identity = roots @ roots.T, np.eye(len(y))
-    crosses = (np.kron(c - np.eye(len(c)), np.ones((columns, columns))) for c in correlations)
-    return np.array([log_normal(y, identity + products * cross) + y @ y / 2 for cross in crosses])
+    products = (roots @ roots.T).reshape(len(small), columns, len(small), columns)
+    ratios = []
+    for correlation in correlations:
+        cross = correlation - np.eye(len(small))
+        covariance = (products * cross[:, None, :, None]).reshape(len(y), len(y))
+        np.fill_diagonal(covariance, 1.0)
+        ratios.append(log_normal(y, covariance) + y @ y / 2)
+    return np.array(ratios)
 
 
+@threadpool_limits.wrap(limits=1)
 def dense_scramble_bayes_factors(result, skies):
     """ln BF of some scrambles of a result, on the very draws that the sweep used."""
     skies, counts = np.array(skies), result.scrambles.draws[skies]

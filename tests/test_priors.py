@@ -29,7 +29,9 @@ def test_joint_prior_equals_scipy():
     assert joint.unstack() == priors
 
 
-@pytest.mark.parametrize("given", [(2, 1), (0, np.inf), np.nan, "12", (1, 2, 3), None, Normal(0, -1)])
+@pytest.mark.parametrize(
+    "given", [(2, 1), (0, np.inf), np.nan, "12", (1, 2, 3), None, Normal(0, -1)]
+)
 def test_a_bad_prior_is_refused_by_name(given):
     with pytest.raises(InputError, match="gw_gamma"):
         as_prior("gw_gamma", given)

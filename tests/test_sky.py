@@ -17,7 +17,9 @@ def test_hellings_downs_is_the_sky_average_of_the_antenna_patterns():
     m = np.dstack([np.sin(phi), -np.cos(phi), 0 * z])
     pattern = ((m + 1j * np.cross(travel, m)) @ positions.T) ** 2 / (2 + 2 * travel @ positions.T)
     average = np.einsum("j,ija,ijb->ab", weights / 2000, pattern, pattern.conj()).real
-    np.testing.assert_allclose(sky.hellings_downs(positions), 1.5 * average + np.eye(5) / 2, atol=1e-4)
+    np.testing.assert_allclose(
+        sky.hellings_downs(positions), 1.5 * average + np.eye(5) / 2, atol=1e-4
+    )
 
 
 def test_two_pulsars_at_one_position_correlate_by_half_with_a_finite_gradient():

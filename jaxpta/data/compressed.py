@@ -82,7 +82,9 @@ class CompressedArray:
         return len(self.names)
 
     def __repr__(self) -> str:
-        return f"<CompressedArray: {len(self)} pulsars, {self.bins} bins, {self.span / YEAR:.1f} yr>"
+        return (
+            f"<CompressedArray: {len(self)} pulsars, {self.bins} bins, {self.span / YEAR:.1f} yr>"
+        )
 
 
 def read_compressed(path: Path) -> CompressedArray:

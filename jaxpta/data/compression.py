@@ -66,6 +66,7 @@ def compress(
         if array.convention is None and (noise.equad * (noise.efac - 1)).any():
             flipped = _fit(columns, pulsar, noise._replace(temponest=~noise.temponest), red_bins)
             gains[-1] = flipped.log_likelihood - fits[-1].log_likelihood
+        del pulsar, columns  # before the next is read
         progress("Compressing", (index + 1) / len(array))
 
     if (gain := max(sum(gains), *gains)) > _DECISIVE:

@@ -98,11 +98,18 @@ def correlation_evidence(
     progress(stage, 1.0)
     top = rungs[-1]
     k = pareto_k(direct.log_weights[1])
-    return CorrelationEvidence(estimate, top.chains.values, top.log_weights[1], steps, k, spread, passed)
+    return CorrelationEvidence(
+        estimate, top.chains.values, top.log_weights[1], steps, k, spread, passed
+    )
 
 
 def _ladder(
-    direct: _Rung, steps: int, rng: np.random.Generator, max_draws: int, progress: Progress, stage: str
+    direct: _Rung,
+    steps: int,
+    rng: np.random.Generator,
+    max_draws: int,
+    progress: Progress,
+    stage: str,
 ) -> tuple[list[_Rung], bool]:
     chains, rungs, mixed = direct.chains, [], True
     for step in range(steps + 1):

@@ -55,7 +55,9 @@ class Mixture(NamedTuple):
             weights[:, 0] += _PRIOR_WEIGHT
             precisions = np.linalg.inv(covariances)
             linear = (precisions @ means[..., None])[..., 0]
-            constant = np.log(weights) - (np.linalg.slogdet(covariances)[1] + (linear * means).sum(-1)) / 2
+            constant = (
+                np.log(weights) - (np.linalg.slogdet(covariances)[1] + (linear * means).sum(-1)) / 2
+            )
             quadratic = -precisions.reshape(batch, _FITTED + 1, -1) / 2
             logits = np.concatenate([constant[..., None], linear, quadratic], axis=-1) @ features
             shares = np.exp(logits - logits.max(axis=1, keepdims=True))

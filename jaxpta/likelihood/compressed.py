@@ -52,7 +52,10 @@ class Group(NamedTuple):
         first = max(0, size - common)
         response = inverse[:, first:, first:] @ self.basis[:, first:-1, :common]
         padding = ((0, 0), (max(0, common - size), 0))
-        response, whitened = jnp.pad(response, (*padding, (0, 0))), jnp.pad(whitened[:, first:], padding)
+        response, whitened = (
+            jnp.pad(response, (*padding, (0, 0))),
+            jnp.pad(whitened[:, first:], padding),
+        )
         return log_likelihoods, response, whitened
 
 
@@ -79,5 +82,7 @@ class CompressedKernel(NamedTuple):
         """Each pulsar's ln L, and its data and first `common` columns whitened by its `K`."""
         variances = lax.optimization_barrier(variances)
         parts = [group.whiten(variances[group.pulsars], common) for group in self.groups]
-        log_likelihoods, *modes = (jnp.concatenate(part)[self.order] for part in zip(*parts, strict=True))
+        log_likelihoods, *modes = (
+            jnp.concatenate(part)[self.order] for part in zip(*parts, strict=True)
+        )
         return log_likelihoods, Modes(*modes)

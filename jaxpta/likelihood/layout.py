@@ -64,5 +64,7 @@ def _range(loudest: np.ndarray, common: int) -> tuple[np.ndarray, int]:
     rank = int((strengths > _NEGLIGIBLE).sum())
     outside = directions[:, rank:]
     rest, strengths, _ = np.linalg.svd(outside.T @ loudest[:, common:], full_matrices=False)
-    strong_first = np.column_stack([directions[:, :rank], outside @ rest[:, strengths > _NEGLIGIBLE]])
+    strong_first = np.column_stack(
+        [directions[:, :rank], outside @ rest[:, strengths > _NEGLIGIBLE]]
+    )
     return strong_first[:, ::-1], rank

@@ -153,7 +153,9 @@ class Model:
         variances, start = [], int(np.prod(self.local_shape))
         for spectrum, bins in self.terms:
             arguments = values[start : start + len(spectrum.priors)]
-            variances.append(jnp.repeat(spectrum(self._frequencies(bins), *arguments) / self.span, 2))
+            variances.append(
+                jnp.repeat(spectrum(self._frequencies(bins), *arguments) / self.span, 2)
+            )
             start += len(arguments)
         return variances
 

@@ -80,7 +80,9 @@ class Detection:
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`. A number that could not be computed is None."""
         summary: dict[str, Any] = {"converged": self.converged, "problems": list(self.problems)}
-        estimates = {key: getattr(self, key) for key in ("ln_bf_hd_curn", "ln_bf_curn_noise", "os_snr")}
+        estimates = {
+            key: getattr(self, key) for key in ("ln_bf_hd_curn", "ln_bf_curn_noise", "os_snr")
+        }
         for key, name in COMMON.items():
             median, *bounds = self.interval(name)
             summary |= {key: median, f"{key}_interval": bounds}
@@ -96,7 +98,9 @@ class Detection:
             "pulsars": len(self.array),
             "span_years": self.array.span / YEAR,
             "settings": self.settings,
-            "injection": {key: self.injection[n] for key, n in COMMON.items() if n in self.injection},
+            "injection": {
+                key: self.injection[n] for key, n in COMMON.items() if n in self.injection
+            },
             "seconds": self.seconds,
         }
         return _plain(summary)
@@ -137,7 +141,10 @@ class Detection:
             f"analysed in {self.seconds:.0f} s"
         ]
         if self.problems:
-            lines += ["NOT CONVERGED: do not use these figures.", *(f"  - {p}" for p in self.problems)]
+            lines += [
+                "NOT CONVERGED: do not use these figures.",
+                *(f"  - {p}" for p in self.problems),
+            ]
         return "\n".join(lines + [f"  {label:<38}{text}" for label, text in self.rows()])
 
 

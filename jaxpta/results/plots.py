@@ -6,6 +6,7 @@ import numpy as np
 import scipy.ndimage
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from jaxpta.errors import InputError
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
@@ -35,7 +36,8 @@ def spectrum(figure: Figure, result: Detection) -> None:
 
     def strain(values: dict) -> np.ndarray:
         log10_A, gamma = (
-            np.reshape(values.get(name, result.priors[name].low), (-1, 1)) for name in COMMON.values()
+            np.reshape(values.get(name, result.priors[name].low), (-1, 1))
+            for name in COMMON.values()
         )
         return 10**log10_A * (frequencies * YEAR) ** ((3 - gamma) / 2)
 
@@ -46,6 +48,9 @@ def spectrum(figure: Figure, result: Detection) -> None:
     if result.injection:
         axes.loglog(frequencies * 1e9, strain(result.injection)[0], "--", c=_TRUE, label="Injected")
     axes.set(xlabel="Frequency (nHz)", ylabel="Characteristic strain")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
     axes.legend(frameon=False)
 
 
@@ -57,7 +62,15 @@ def corner(figure: Figure, result: Detection) -> None:
         columns = [posterior.draws[..., posterior.names.index(name)].ravel() for name in names]
         weights = posterior.weights.ravel()
         for axes, values in zip(grid.diagonal(), columns, strict=True):
-            axes.hist(values, 30, weights=weights, density=True, histtype="step", color=colour, label=label)
+            axes.hist(
+                values,
+                20,
+                weights=weights,
+                density=True,
+                histtype="step",
+                color=colour,
+                label=label,
+            )
             axes.set_yticks([])
         if len(names) == 2:
             _contours(grid[1, 0], columns, weights, colour)
@@ -91,7 +104,7 @@ def correlations(figure: Figure, result: Detection) -> None:
     axes.errorbar(binned.angle, binned.correlation, binned.error, fmt="o", color=_HD, label="Data")
     axes.set(xlabel="Angle between pulsars (degrees)", ylabel="Correlation")
     axes.set(xlim=(0, 180), xticks=range(0, 181, 30))
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="upper center")
 
 
 def scrambles(figure: Figure, result: Detection) -> None:
@@ -108,7 +121,9 @@ def scrambles(figure: Figure, result: Detection) -> None:
 def match(figure: Figure, result: Detection) -> None:
     """ln BF against M-bar, the match of a scramble's cross terms with the true sky's."""
     axes, table = figure.subplots(), result.scrambles
-    axes.plot(table.cross_match, table.ln_bf, ".", c="0.45", ms=3, rasterized=True, label="Scrambles")
+    axes.plot(
+        table.cross_match, table.ln_bf, ".", c="0.45", ms=3, rasterized=True, label="Scrambles"
+    )
     axes.axhline(result.ln_bf_hd_curn.value, color=_HD, label="True sky (match 1)")
     axes.set(xlabel=r"Match $\bar{M}$", ylabel=_LN_BF)
     axes.legend()

@@ -30,7 +30,9 @@ class Posterior:
 
     def _column(self, name: str) -> np.ndarray:
         if name not in self.names:
-            raise InputError(f"No parameter is named {name!r}; the nearest is {nearest(name, self.names)}.")
+            raise InputError(
+                f"No parameter is named {name!r}; the nearest is {nearest(name, self.names)}."
+            )
         return self.draws[..., self.names.index(name)]
 
     @property
@@ -48,7 +50,9 @@ class Posterior:
         """A parameter's median and 90% credible interval."""
         values, weights = self._column(name).ravel(), self.weights.ravel()
         levels = [0.5, 0.05, 0.95]
-        return Interval(*np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist())
+        return Interval(
+            *np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
+        )
 
     def samples(self) -> dict[str, np.ndarray]:
         """Equally weighted (chain, draw) samples of each parameter. Heavy draws repeat."""

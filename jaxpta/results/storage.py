@@ -83,12 +83,16 @@ def _to_tree(result: Detection) -> xr.DataTree:
     }
     order = (("place", "chain_and_draw"), result.draw_order)
     groups = {
-        "/": xr.Dataset(attrs={"format_version": FORMAT_VERSION, "analysis": "detect", **attributes}),
+        "/": xr.Dataset(
+            attrs={"format_version": FORMAT_VERSION, "analysis": "detect", **attributes}
+        ),
         "posterior": _for_arviz(result),
         "observed_data": xr.Dataset(data, {"pulsar": list(array.names)}),
         "curn": weighted(result.curn).assign(order=order),
         "hd": weighted(result.hd),
-        "optimal_statistic": columns(result.correlations, "bin").assign(snr=(_DRAW, result.os_snr_draws)),
+        "optimal_statistic": columns(result.correlations, "bin").assign(
+            snr=(_DRAW, result.os_snr_draws)
+        ),
         "scrambles": columns(result.scrambles, "scramble"),
         "convergence": columns(result.convergence, "parameter").assign_coords(parameters),
     }

@@ -20,8 +20,8 @@ STAGE = "Sky scrambles"
 ERROR = 0.15
 # A sky more than this far from the true one in ln BF may have an error of a fifth of its distance.
 _NEAR = 5.0
-# Up to this distance it still gets the smaller error, as long as draws are all that it costs.
-_WORTH_DRAWS = 25.0
+# Far skies get the smaller error too, if the typical sky needs no more draws than this for it.
+_CHEAP_DRAWS = 250
 _FIRST_DRAWS = 64
 _FEW_WEIGHTS = 20
 # The chains are extended for the sweep up to this multiple of their length.
@@ -151,16 +151,16 @@ def sweep(
         result.ln_bf[part], result.error[part] = _estimate(table, pool, true_ln_bf, rng, advance)
         result.draws[part] = table.used
 
-    result.passed[:] = result.error <= _allowed(result.ln_bf, true_ln_bf, _NEAR)
+    result.passed[:] = result.error <= _allowed(result.ln_bf, true_ln_bf)
     hard = np.flatnonzero(~result.passed) if max_draws else np.empty(0, int)
     for done, index in enumerate(hard):
         progress("Bridging hard scrambles", done / len(hard))
         (cross,) = _skies(keys[[index]], true)[0]
-        allowed = _allowed(result.ln_bf[index] + result.error[index], true_ln_bf, _NEAR)
+        allowed = _allowed(result.ln_bf[index] + result.error[index], true_ln_bf)
         for error in sorted({float(allowed), ERROR}, reverse=True):
             bridged = correlation_evidence(chains, whiten, cross, rng, error, max_draws)
             result.ln_bf[index], result.error[index] = bridged.ln_bf
-            close_enough = bridged.ln_bf.error <= _allowed(bridged.ln_bf.value, true_ln_bf, _NEAR)
+            close_enough = bridged.ln_bf.error <= _allowed(bridged.ln_bf.value, true_ln_bf)
             result.draws[index], result.passed[index] = 0, bridged.passed and close_enough
             if close_enough:
                 break
@@ -169,9 +169,9 @@ def sweep(
     return result, pool.order
 
 
-def _allowed(ln_bf: np.ndarray | float, true_ln_bf: float, near: float) -> np.ndarray:
+def _allowed(ln_bf: np.ndarray | float, true_ln_bf: float) -> np.ndarray:
     distance = np.abs(ln_bf - true_ln_bf)
-    return np.where(distance < near, ERROR, distance / 5)
+    return np.where(distance < _NEAR, ERROR, distance / 5)
 
 
 def _estimate(
@@ -183,7 +183,7 @@ def _estimate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each sky draws until its error is small enough, and check its determinants."""
     goals = np.full(len(table.used), min(_FIRST_DRAWS, len(pool.draws)))
-    approximation, checked, done = np.full(len(goals), 0.02), False, 0.0
+    approximation, checked, cheap, done = np.full(len(goals), 0.02), False, None, 0.0
     while True:
         if (goals > table.used).any():
             table.fill(goals, pool.draws)
@@ -193,10 +193,14 @@ def _estimate(
         advance(done := done + (1 - done) / 5)
         ln_bf, error, cautious = np.transpose(list(map(pool.mean, table.log_weights())))
         error = np.hypot(error, approximation)
-        aim = _allowed(ln_bf, true_ln_bf, _WORTH_DRAWS)
         at_hand = table.used < len(pool.draws)
-        growth = (np.where(at_hand, np.maximum(error, cautious), error) / aim) ** 2
-        reachable = (len(pool.chains) < pool.limit) & (table.used * growth < 2 * CHAINS * pool.limit)
+        expected = np.where(at_hand, np.maximum(error, cautious), error)
+        if cheap is None:
+            cheap = np.median(table.used * (expected / ERROR) ** 2) < _CHEAP_DRAWS
+        growth = (expected / (ERROR if cheap else _allowed(ln_bf, true_ln_bf))) ** 2
+        reachable = (len(pool.chains) < pool.limit) & (
+            table.used * growth < 2 * CHAINS * pool.limit
+        )
         short = (growth > 1) & (at_hand | reachable)
         if checked and not short.any():
             return ln_bf, error

@@ -50,7 +50,9 @@ def test_compression_equals_dense_inner_products(pulsar):
     assert_same(array_of(pulsar), dense_inner_products(pulsar))
 
 
-@pytest.mark.parametrize(("convention", "key"), [("enterprise", "t2equad"), ("TempoNest", "tnequad")])
+@pytest.mark.parametrize(
+    ("convention", "key"), [("enterprise", "t2equad"), ("TempoNest", "tnequad")]
+)
 @pytest.mark.parametrize("stated", ["equad", "t2equad", "tnequad"])
 def test_the_convention_overrules_the_keys(convention, key, stated):
     array = array_of(with_keys(PULSAR, "t2equad", stated), convention=convention)
@@ -94,7 +96,8 @@ def noisy_pulsar(index, truth):
 
 
 @pytest.mark.parametrize(
-    ("truth", "stated", "advice"), [("tnequad", "t2equad", "temponest"), ("t2equad", "tnequad", "enterprise")]
+    ("truth", "stated", "advice"),
+    [("tnequad", "t2equad", "temponest"), ("t2equad", "tnequad", "enterprise")],
 )
 def test_values_in_another_convention_than_their_keys_stop_the_analysis(truth, stated, advice):
     right = [noisy_pulsar(index, truth) for index in range(2)]

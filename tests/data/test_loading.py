@@ -83,7 +83,13 @@ def test_compression_holds_one_pulsar_at_a_time(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("residuals", np.nan), ("toaerrs", 0.0), ("toaerrs", -1e-6), ("toas", np.inf), ("Mmat_1", np.nan)],
+    [
+        ("residuals", np.nan),
+        ("toaerrs", 0.0),
+        ("toaerrs", -1e-6),
+        ("toas", np.inf),
+        ("Mmat_1", np.nan),
+    ],
 )
 def test_a_bad_value_is_named_by_file_and_row(tmp_path, column, value):
     values = PULSARS[0].errors.copy()
@@ -137,7 +143,9 @@ def test_a_compressed_array_comes_back_whole_and_is_not_overwritten(tmp_path):
     with pytest.raises(jaxpta.InputError, match="exists"):
         small.select(PULSARS[0].name).save(path)
     assert_is_the_array(jaxpta.load(path))
-    np.testing.assert_array_equal(jaxpta.load(path).select([PULSARS[2].name]).basis, small.basis[2:])
+    np.testing.assert_array_equal(
+        jaxpta.load(path).select([PULSARS[2].name]).basis, small.basis[2:]
+    )
     with pytest.raises(jaxpta.InputError, match="already applied"):
         jaxpta.load(path, convention="temponest")
 

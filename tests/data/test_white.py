@@ -11,7 +11,9 @@ NAME = PULSAR.name
 
 
 def changed(add=None, remove=()):
-    noise = {key: value for key, value in PULSAR.noise.items() if key[len(NAME) + 1 :] not in remove}
+    noise = {
+        key: value for key, value in PULSAR.noise.items() if key[len(NAME) + 1 :] not in remove
+    }
     noise |= {f"{NAME}_{key}": value for key, value in (add or {}).items()}
     return array_of(replace(PULSAR, noise=noise))
 
@@ -19,10 +21,18 @@ def changed(add=None, remove=()):
 @pytest.mark.parametrize(
     ("add", "remove", "words"),
     [
-        ({"430_ASP_log10_equad": -7}, ["430_ASP_log10_t2equad"], ["430_ASP_log10_equad", "--convention"]),
-        ({"430_APS_efac": 1.1}, ["430_ASP_efac"], ["backend '430_ASP'", f"nearest key is '{NAME}_430_APS_efac'"]),
+        (
+            {"430_ASP_log10_equad": -7},
+            ["430_ASP_log10_t2equad"],
+            ["430_ASP_log10_equad", "--convention"],
+        ),
+        (
+            {"430_APS_efac": 1.1},
+            ["430_ASP_efac"],
+            ["backend '430_ASP'", f"nearest key is '{NAME}_430_APS_efac'"],
+        ),
         ({"430_GASP_log10_ecorr": -7}, [], ["'430_GASP'", "nearest backend is '430_ASP'"]),
-        ({"log10_ecorr": -7}, [], ["both set ECORR", "430_ASP_log10_ecorr"]),
+        ({"log10_ecorr": -7}, [], ["both set ECORR", "PUPPI_log10_ecorr"]),
         ({"430_ASP_log10_tnequad": -7}, [], ["both set EQUAD"]),
         ({"dm_gp_log10_A": -13, "dm_gp_gamma": 2}, [], ["DM noise", "dm_gp_log10_A"]),
         ({"band_noise_log10_A": -13}, [], ["lacks", "band_noise_log10_A"]),

@@ -24,7 +24,12 @@ ARRAY = array_of(*PULSARS)
 POSITIONS = ARRAY.positions
 HD = oracles.hellings_downs(POSITIONS)
 CUSTOM = 0.4 ** np.abs(np.subtract.outer(range(5), range(5)))
-MATRICES = {"hd": HD, "curn": np.eye(5), "monopole": np.ones((5, 5)), "dipole": POSITIONS @ POSITIONS.T}
+MATRICES = {
+    "hd": HD,
+    "curn": np.eye(5),
+    "monopole": np.ones((5, 5)),
+    "dipole": POSITIONS @ POSITIONS.T,
+}
 
 
 @pytest.mark.parametrize(
@@ -48,7 +53,9 @@ def test_likelihood_equals_a_dense_time_domain_gaussian(red_bins, common):
 
 
 def test_grouping_by_rank_changes_nothing():
-    pulsars = [make_pulsar(i, years=years, epochs=24) for i, years in enumerate(np.geomspace(0.8, 12, 18))]
+    pulsars = [
+        make_pulsar(i, years=years, epochs=24) for i, years in enumerate(np.geomspace(0.8, 12, 18))
+    ]
     array = array_of(*pulsars)
     values, hd = typical_values(array.names), oracles.hellings_downs(array.positions)
     for kind, matrix in [("curn", np.eye(18)), ("hd", hd)]:
@@ -82,7 +89,9 @@ def test_vmap_and_grad_agree_with_single_calls_and_the_dense_slope(kind):
 def exact_log_likelihood(small, values, correlation, common_bins):
     """The compressed Gaussian in 60-digit arithmetic."""
     common = [("gw", correlation, common_bins)]
-    prior = oracles.coefficient_covariance(small.names, small.span, values, small.bins, common, small.bins)
+    prior = oracles.coefficient_covariance(
+        small.names, small.span, values, small.bins, common, small.bins
+    )
     with mpmath.workdps(60):
         basis = mpmath.matrix(scipy.linalg.block_diag(*small.basis))
         data = mpmath.matrix(small.data.ravel())
@@ -94,13 +103,22 @@ def exact_log_likelihood(small, values, correlation, common_bins):
 @pytest.mark.parametrize("kind", ["curn", "hd"])
 @pytest.mark.parametrize(
     ("red", "gw"),
-    [((-11, 7), (-11, 7)), ((-20, 0), (-11, 7)), ((-11, 7), (-18, 0)), ((-20, 7), (-18, 7)), ((-11, 0), (-11, 0))],
+    [
+        ((-11, 7), (-11, 7)),
+        ((-20, 0), (-11, 7)),
+        ((-11, 7), (-18, 0)),
+        ((-20, 7), (-18, 7)),
+        ((-11, 0), (-11, 0)),
+    ],
 )
 def test_corners_of_the_prior_equal_extended_precision(kind, red, gw):
     small = jaxpta.compress(array_of(make_pulsar(0, years=20), PULSARS[1], PULSARS[3]), 7)
     values = {"gw_log10_A": float(gw[0]), "gw_gamma": float(gw[1])}
     for name in small.names:
-        values |= {f"{name}_red_noise_log10_A": float(red[0]), f"{name}_red_noise_gamma": float(red[1])}
+        values |= {
+            f"{name}_red_noise_log10_A": float(red[0]),
+            f"{name}_red_noise_gamma": float(red[1]),
+        }
     model = Model(small, [Process(kind, 4)], 7)
     matrix = oracles.hellings_downs(small.positions) if kind == "hd" else np.eye(3)
     theta = model.parameters(values)
@@ -118,7 +136,9 @@ def test_priors_can_be_changed_and_parameters_fixed():
     assert len(model.names) == 10
     thetas = jax.vmap(model.sample_prior)(jax.random.split(jax.random.key(0), 2000))
     draws = model.named(thetas)
-    np.testing.assert_allclose(np.quantile(draws["gw_log10_A"], [0, 0.5, 1]), [-16, -15, -14], atol=0.07)
+    np.testing.assert_allclose(
+        np.quantile(draws["gw_log10_A"], [0, 0.5, 1]), [-16, -15, -14], atol=0.07
+    )
     assert model.log_prior(thetas[0]) == pytest.approx(-np.log(9.0**5 * 5**4 * 2))
     assert model.log_prior(thetas[0].at[-1].set(-13.9)) == -np.inf
 
@@ -139,7 +159,10 @@ def test_a_spectrum_of_ones_own():
         def __call__(self, frequencies, log10_psd):
             return jnp.full_like(frequencies, 10**log10_psd)
 
-    model, values = Model(ARRAY, [Process("hd", 4, Flat())], 0), {"gw_log10_A": -13.0, "gw_gamma": 0}
+    model, values = (
+        Model(ARRAY, [Process("hd", 4, Flat())], 0),
+        {"gw_log10_A": -13.0, "gw_gamma": 0},
+    )
     theta = model.parameters({"gw_log10_psd": np.log10(1e-26 * oracles.YEAR**3 / (12 * np.pi**2))})
     expected = oracles.time_domain_log_likelihood(PULSARS, values, 0, [("gw", HD, 4)])
     assert model.log_likelihood(theta) == pytest.approx(expected, abs=1e-6)

@@ -48,7 +48,9 @@ def test_the_compressed_release_gives_its_stated_values(shared):
     path = shared / "data/ng15_compressed.npz"
     small, stored = jaxpta.load(path), dict(np.load(path))
     values = {name: stored[name].item() for name in ("gw_log10_A", "gw_gamma")}
-    for name, log10_A, gamma in zip(small.names, stored["red_log10_A"], stored["red_gamma"], strict=True):
+    for name, log10_A, gamma in zip(
+        small.names, stored["red_log10_A"], stored["red_gamma"], strict=True
+    ):
         values |= {f"{name}_red_noise_log10_A": log10_A, f"{name}_red_noise_gamma": gamma}
     curn, hd = (jaxpta.Model(small, [jaxpta.Process(kind)]) for kind in ("curn", "hd"))
     theta = hd.parameters(values)
@@ -63,9 +65,15 @@ def test_real_pulsars_at_the_loudest_corner_equal_extended_precision(small, gamm
     phi = oracles.variances(-11.0, gamma, 30, small.span)
     # The pulsar with the least information in each group is the hardest for its formula.
     for group in model.kernel.groups:
-        index = min(np.asarray(group.pulsars), key=lambda i: np.linalg.slogdet(small.basis[i] / np.abs(small.basis[i]).max())[1])
+        index = min(
+            np.asarray(group.pulsars),
+            key=lambda i: np.linalg.slogdet(small.basis[i] / np.abs(small.basis[i]).max())[1],
+        )
         with mpmath.workdps(50):
-            root, data = mpmath.matrix(small.basis[index] * np.sqrt(phi)), mpmath.matrix(small.data[index])
+            root, data = (
+                mpmath.matrix(small.basis[index] * np.sqrt(phi)),
+                mpmath.matrix(small.data[index]),
+            )
             covariance = mpmath.eye(60) + root * root.T
             quadratic = (data.T * (data - mpmath.lu_solve(covariance, data)))[0]
             exact = float(quadratic - mpmath.log(mpmath.det(covariance))) / 2

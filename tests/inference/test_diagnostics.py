@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+import scipy.signal
+import scipy.stats
+
+from jaxpta.inference.diagnostics import chain_error, pareto_k, r_hat_and_size
+
+RNG = np.random.default_rng(0)
+
+
+def autoregressive(rho, *shape):
+    return scipy.signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], RNG.normal(size=shape), axis=1)
+
+
+def test_effective_size_and_error_of_an_autoregressive_chain():
+    draws = autoregressive(0.8, 4, 20_000, 1)
+    r_hat, size = r_hat_and_size(draws)
+    assert r_hat < 1.005
+    assert size == pytest.approx(80_000 / 9, rel=0.12)
+    assert chain_error(draws[..., 0]) == pytest.approx(np.sqrt(9 / 80_000), rel=0.08)
+
+
+def test_r_hat_sees_a_shifted_a_wider_and_a_drifting_chain():
+    draws = RNG.normal(size=(4, 1000, 3))
+    draws[0, :, 0] += 0.6
+    draws[0, :, 1] *= 2
+    draws[:, :, 2] += np.linspace(0, 1, 1000)
+    assert (r_hat_and_size(draws)[0] > 1.015).all()
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.9])
+def test_pareto_k_recovers_a_known_tail(shape):
+    weights = scipy.stats.genpareto(shape).rvs(400_000, random_state=1)
+    assert pareto_k(np.log(weights)) == pytest.approx(shape, abs=0.08)
+
+
+def test_pareto_k_of_equal_weights_and_of_one_that_dwarfs_the_rest():
+    assert pareto_k(np.zeros(100)) < 0
+    assert pareto_k(np.append(RNG.normal(size=100), 2000)) > 1

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from jaxpta.inference.chains import Chains
+from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.target import Target
+from jaxpta.significance import sweep as sweeping
+from tests import oracles
+
+
+def test_every_scramble_equals_the_dense_calculation_on_the_same_draws(detection):
+    dense = oracles.dense_scramble_bayes_factors(detection, range(40))
+    np.testing.assert_allclose(detection.scrambles.ln_bf, dense, rtol=0, atol=0.05)
+    assert dense.std() > 0.5
+    assert detection.scrambles.error.max() <= 0.15
+
+
+def test_matches_are_those_of_the_stored_positions(detection):
+    true, false = map(
+        oracles.hellings_downs, (detection.array.positions, detection.scramble_positions(7))
+    )
+    for rows, found in [(np.ones((8, 8), bool), "match"), (~np.eye(8, dtype=bool), "cross_match")]:
+        a, b = true[rows], false[rows]
+        assert getattr(detection.scrambles, found)[7] == pytest.approx(
+            a @ b / np.sqrt((a @ a) * (b @ b))
+        )
+
+
+def run(detection, keys, seed, max_draws=10_000):
+    model, rng = detection.model(), np.random.default_rng(seed)
+    chains = Chains(Target.uncorrelated(model), rng).tune()
+    chains.extend(250)
+    return sweeping.sweep(
+        chains, Whitener(model), keys, detection.ln_bf_hd_curn.value, rng, max_draws
+    )[0]
+
+
+def pulls(first, second, count):
+    return (first.ln_bf - second.ln_bf)[:count] / np.hypot(first.error, second.error)[:count]
+
+
+def test_other_draws_in_other_chunks_scatter_as_the_errors_say(detection, monkeypatch):
+    monkeypatch.setattr(sweeping, "_CHUNK_SKIES", 32)
+    tables = [run(detection, detection.scrambles.key, seed) for seed in range(4)]
+    scatter = np.var([table.ln_bf for table in tables], axis=0, ddof=1).mean()
+    assert 0.6 < np.sqrt(scatter / np.mean([table.error**2 for table in tables])) < 1.5
+    assert np.abs(pulls(tables[0], detection.scrambles, 40)).max() < 4
+
+
+def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, monkeypatch):
+    def hopeless(self, log_weights):
+        return float(log_weights.mean()), 50.0, 50.0
+
+    monkeypatch.setattr(sweeping._Pool, "mean", hopeless)
+    keys, known = detection.scrambles.key[:2], detection.scrambles
+    assert not run(detection, keys, 0, max_draws=0).passed.any()
+    table = run(detection, keys, 0)
+    assert table.passed.all()
+    assert (table.draws == 0).all()
+    assert (
+        np.abs(table.ln_bf - known.ln_bf[:2]) < 3.5 * np.hypot(table.error, known.error[:2])
+    ).all()
