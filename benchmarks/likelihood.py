@@ -49,8 +49,10 @@ def compare(correlation: str, files: list) -> list[list[str]]:
     for name, call in values.items():
         set_up[name] += timed(call, 0)[1]
     for name, call in values.items():
-        ours = values["jaxpta"](1) - values["jaxpta"](0)
-        assert abs(call(1) - call(0) - ours) < 1e-3, f"{name} computes another likelihood"
+        # New points: enterprise 3.5.0 returns another ln L for one that is still in its cache.
+        ours = values["jaxpta"](2) - values["jaxpta"](1)
+        difference = abs(call(2) - call(1) - ours)
+        assert difference < 1e-5, f"{name}'s ln L differs by {difference}"
 
     rows = []
     for job, times in [

@@ -4,18 +4,19 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-Positions = Float[Array, "pulsar 3"]
+Positions = Float[Array | np.ndarray, "pulsar 3"]
 Correlation = Float[Array, "pulsar pulsar"]
 
 
-def hellings_downs_curve(cosine: Array) -> Array:
+def hellings_downs_curve(cosine: Array | np.ndarray) -> Array:
     """Correlation of an isotropic background between two distinct pulsars at `cos(angle)`.
 
     It is 1/2 at zero angle. Cornish & Sampson (2016), eq. 1.
     """
-    x = (1 - cosine) / 2
+    x = (1 - jnp.asarray(cosine)) / 2
     # x ln x vanishes at 0, and the inner `where` keeps its gradient finite there.
     return 0.5 - x / 4 + 1.5 * x * jnp.log(jnp.where(x > 0, x, 1.0))
 
@@ -52,7 +53,9 @@ PATTERNS: dict[str, Callable[[Positions], Correlation]] = {
 }
 
 
-def off_diagonal(correlation: Float[Array, "*batch p p"]) -> Float[Array, "*batch p p"]:
+def off_diagonal(
+    correlation: Float[Array | np.ndarray, "*batch p p"],
+) -> Float[Array, "*batch p p"]:
     """The cross terms alone."""
     return jnp.where(jnp.eye(correlation.shape[-1], dtype=bool), 0.0, correlation)
 

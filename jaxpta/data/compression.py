@@ -109,7 +109,7 @@ def _fit(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise, bins: int) -> _
     size = 2 * bins
     timing = columns.shape[1] - size - 1
     columns, log_det = _whiten(columns, pulsar, noise)
-    triangle = np.linalg.qr(columns, mode="r")
+    triangle = _triangle(columns)
 
     # Keep what is orthogonal to the timing model, whose rank may be below its column count.
     norms = np.linalg.norm(triangle[:, :timing], axis=0)
@@ -117,15 +117,20 @@ def _fit(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise, bins: int) -> _
     rank = int((strengths > _RANK_TOLERANCE).sum())
     log_det += 2 * (np.log(strengths[:rank]).sum() + np.log(norms).sum())
     reduced = np.zeros((size + 1, size + 1))
-    outside = np.linalg.qr(directions[:, rank:].T @ triangle[:, timing:], mode="r")
+    outside = _triangle(directions[:, rank:].T @ triangle[:, timing:])
     reduced[: len(outside)] = outside
     basis, data, chi2 = reduced[:size, :size], reduced[:size, size], reduced[size, size] ** 2
 
     # To compare noise values, marginalise the Fourier coefficients under one wide prior, 1 ms.
     stacked = np.block([[basis * 1e-3, data[:, None]], [np.eye(size), np.zeros((size, 1))]])
-    *pivots, unfitted = np.abs(np.diag(np.linalg.qr(stacked, mode="r")))
+    *pivots, unfitted = np.abs(np.diag(_triangle(stacked)))
     log_likelihood = -(chi2 + unfitted**2 + log_det) / 2 - np.log(pivots).sum()
     return _Fit(basis, data, chi2, len(pulsar.toas) - rank - size, log_likelihood)
+
+
+def _triangle(columns: np.ndarray) -> np.ndarray:
+    """The R of a QR factorisation: the same inner products in few rows."""
+    return scipy.linalg.qr(columns, mode="raw", check_finite=False)[1]
 
 
 def _whiten(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise) -> tuple[np.ndarray, float]:

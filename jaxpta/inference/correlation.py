@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
-from jaxpta.inference.diagnostics import MAX_PARETO_K, Estimate, chain_error, log_mean, pareto_k
+from jaxpta.inference.diagnostics import Estimate, chain_error, is_reliable, log_mean, pareto_k
 from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, silent
@@ -55,11 +55,7 @@ class _Rung:
         self.log_weights = np.concatenate([self.log_weights, [below - own, above - own]], axis=-1)
         (down, lower), (up, upper) = map(log_mean, self.log_weights)
         self.estimate = Estimate(up - down, chain_error(upper - lower))
-        # Weights that hardly vary are safe whatever the shape of their tail.
-        self.reliable = all(
-            relative.var() < 1 or pareto_k(log_weights) < MAX_PARETO_K
-            for relative, log_weights in zip((lower, upper), self.log_weights, strict=True)
-        )
+        self.reliable = all(map(is_reliable, self.log_weights))
 
 
 def correlation_evidence(

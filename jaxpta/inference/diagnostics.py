@@ -1,4 +1,4 @@
-"""Whether draws can be trusted: R-hat, effective sample size, and the tail of importance weights."""
+"""Whether draws can be trusted: R-hat, effective sample size, and the tail of weights."""
 
 from typing import NamedTuple
 
@@ -71,6 +71,11 @@ def log_mean(log_weights: np.ndarray) -> tuple[float, np.ndarray]:
     """ln of the mean weight, and each weight over that mean: its scatter is the estimate's."""
     value = float(scipy.special.logsumexp(log_weights) - np.log(log_weights.size))
     return value, np.exp(log_weights - value)
+
+
+def is_reliable(log_weights: np.ndarray) -> bool:
+    """Whether the weights' mean can be trusted. If they hardly vary, their tail does not matter."""
+    return bool(log_mean(log_weights)[1].var() < 1 or pareto_k(log_weights) < MAX_PARETO_K)
 
 
 def chain_error(series: np.ndarray) -> float:

@@ -27,7 +27,7 @@ class Mixture(NamedTuple):
         shape = (batch, _FITTED + 1, dimensions)
         identity = np.broadcast_to(np.eye(dimensions), (*shape, dimensions))
         weights = np.full(shape[:2], 1 / shape[1])
-        return jax.device_put(cls(weights, np.zeros(shape), identity, identity))
+        return cls(*jax.device_put((weights, np.zeros(shape), identity, identity)))
 
     @classmethod
     def fit(cls, points: Float[np.ndarray, "draw batch dim"]) -> "Mixture":
@@ -64,7 +64,7 @@ class Mixture(NamedTuple):
             shares /= shares.sum(axis=1, keepdims=True)
         factors = np.linalg.cholesky(covariances)
         factors[:, 1:] *= 1.1
-        return jax.device_put(cls(weights, means, factors, np.linalg.inv(factors)))
+        return cls(*jax.device_put((weights, means, factors, np.linalg.inv(factors))))
 
     def log_prior_ratio(self, x: Float[Array, "batch dim"]) -> Float[Array, " batch"]:
         """ln of the prior's density over the mixture's."""

@@ -42,16 +42,16 @@ def build_kernel(array: CompressedArray, common_bins: int) -> CompressedKernel:
     for size in np.unique(size_of):
         members = np.flatnonzero(size_of == size)
         rows, values = basis[members, -size:], data[members, -size:]
-        group = Group(members, np.pad(rows, ((0, 0), (0, 1), (0, 0))), values)
+        fields = [members, np.pad(rows, ((0, 0), (0, 1), (0, 0))), values]
         if size == columns:
-            gram = np.pad(rows.mT @ rows, ((0, 0), (0, 1), (0, 1)))
-            group = group._replace(gram=gram, inner=np.einsum("pij,pi->pj", rows, values))
-        groups.append(group)
+            fields.append(np.pad(rows.mT @ rows, ((0, 0), (0, 1), (0, 1))))
+            fields.append(np.einsum("pij,pi->pj", rows, values))
+        groups.append(Group(*jax.device_put(fields)))
 
     live = (np.arange(common) >= common - common_ranks[:, None]).ravel()
     kept = np.argsort(~live, kind="stable")[: -(-max(1, live.sum()) // _PADDING) * _PADDING]
-    order = np.argsort(np.concatenate([group.pulsars for group in groups]))
-    return jax.device_put(CompressedKernel(tuple(groups), order, np.sort(kept)))
+    order = np.argsort(np.argsort(size_of, kind="stable"))
+    return CompressedKernel(tuple(groups), *jax.device_put((order, np.sort(kept))))
 
 
 def _range(loudest: np.ndarray, common: int) -> tuple[np.ndarray, int]:

@@ -62,7 +62,7 @@ class Modes(NamedTuple):
         return (first * x).sum((1, 2)) - rest
 
     def coupling(self, cross: Correlation, rows: Int[Array, " row"]) -> Array:
-        """`M` on some `rows` of the modes, counted through all pulsars, and a spare row of zeros."""
+        """`M` on some `rows` of the modes, counted through all pulsars, and a spare row."""
         _, modes, columns = self.response.shape
         response = jnp.pad(self.response.reshape(-1, columns)[rows], ((0, 1), (0, 0)))
         pulsars = with_spare(rows // modes)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,8 @@ from jaxtyping import Array, Float
 
 from jaxpta.errors import InputError, nearest
 from jaxpta.priors import Fixed, JointPrior, as_prior
+
+_Values = TypeVar("_Values", Array, np.ndarray)
 
 
 @jax.tree_util.register_dataclass
@@ -57,8 +59,8 @@ class ParameterSpace:
         values = self.prior.from_normal(jnp.zeros(len(self.names)))
         return values.at[np.array(self.free, dtype=int)].set(theta)
 
-    def restrict(self, values: Float[Array, "*batch parameter"]) -> Float[Array, "*batch free"]:
-        """The free parameters among all."""
+    def restrict(self, values: _Values) -> _Values:
+        """The free parameters among all, along the last axis."""
         return values[..., np.array(self.free, dtype=int)]
 
     def vector(self, values: Mapping[str, Any]) -> Float[Array, " free"]:

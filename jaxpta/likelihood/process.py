@@ -37,7 +37,7 @@ class Process:
     def matrix(self, positions: np.ndarray) -> np.ndarray:
         """The correlation matrix for pulsars at `positions`."""
         if isinstance(self.correlation, str):
-            return np.asarray(sky.PATTERNS[self.correlation](positions))  # type: ignore[arg-type]
+            return np.asarray(sky.PATTERNS[self.correlation](positions))
         matrix, count = np.asarray(self.correlation, dtype=float), len(positions)
         if matrix.shape != (count, count):
             fault = f"be {count} x {count}, one row for each pulsar, not {matrix.shape}"

@@ -150,8 +150,8 @@ PLOTS: dict[str, Callable[[Figure, Detection], None]] = {
 
 def available(result: Detection) -> list[str]:
     """The plots that this result has the content for."""
-    missing = () if len(result.scrambles.ln_bf) else ("scrambles", "match")
-    missing += () if _free_common(result) else ("corner", "traces")
+    missing = [] if len(result.scrambles.ln_bf) else ["scrambles", "match"]
+    missing += [] if _free_common(result) else ["corner", "traces"]
     return [name for name in PLOTS if name not in missing]
 
 

@@ -122,11 +122,13 @@ def _from_tree(tree: xr.DataTree) -> Detection:
         return [tree[group][name].values for name in names]
 
     def text(group: str, name: str) -> tuple[str, ...]:
-        return tuple(map(str, tree[group][name].values))
+        return tuple(map(str, read(group, name)[0]))
 
     positions, span, basis, data = read("observed_data", "positions", "span", "basis", "data")
     pulsars, misfits = text("observed_data", "pulsar"), text("observed_data", "misfits")
     r_hat, size = read("convergence", "r_hat", "effective_size")
+    scalars = {name: record(name) for name in _PLAIN}
+    scalars |= {name: Estimate(*record(name)) for name in _ESTIMATES}
     return Detection(
         array=CompressedArray(pulsars, positions, float(span), basis, data, misfits),
         priors={name: KINDS[kind](*fields) for name, (kind, *fields) in record("priors").items()},
@@ -138,6 +140,5 @@ def _from_tree(tree: xr.DataTree) -> Detection:
         draw_order=read("curn", "order")[0],
         convergence=Convergence(r_hat, size, record("chains_passed")),
         problems=tuple(record("problems")),
-        **{name: Estimate(*record(name)) for name in _ESTIMATES},
-        **{name: record(name) for name in _PLAIN},
+        **scalars,
     )

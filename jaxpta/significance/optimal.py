@@ -90,6 +90,6 @@ def noise_marginalised(
         angle=average(np.degrees(np.arccos(cosines))),
         correlation=correlation,
         error=np.sqrt(1 / weights.mean(-1) + scatter),
-        expected=average(np.asarray(hellings_downs_curve(cosines))),  # type: ignore[arg-type]
+        expected=average(np.asarray(hellings_downs_curve(cosines))),
     )
     return snr, Estimate(float(snr.mean()), chain_error(snr)), binned

@@ -131,9 +131,9 @@ def sweep(
     up to `max_draws` each. If that is 0, nothing more is sampled.
     """
     model, pool = chains.target.model, _Pool(chains, rng, max_draws)
-    true = model.cross[0] + np.eye(len(model.pulsars))
+    true = jnp.asarray(model.cross[0]) + jnp.eye(len(model.pulsars))
     count = len(keys)
-    result = Scrambles(keys, *np.zeros((4, count)), np.zeros(count, int), np.zeros(count, bool))
+    result = Scrambles(keys, *(np.zeros(count, kind) for kind in [float] * 4 + [int, bool]))
     if not count:
         return result, pool.order
     progress(STAGE, 0.0)
@@ -194,7 +194,7 @@ def _estimate(
         ln_bf, error, cautious = np.transpose(list(map(pool.mean, table.log_weights())))
         error = np.hypot(error, approximation)
         at_hand = table.used < len(pool.draws)
-        expected = np.where(at_hand, np.maximum(error, cautious), error)
+        expected = np.maximum(error, cautious * at_hand)
         if cheap is None:
             cheap = np.median(table.used * (expected / ERROR) ** 2) < _CHEAP_DRAWS
         growth = (expected / (ERROR if cheap else _allowed(ln_bf, true_ln_bf))) ** 2

@@ -95,7 +95,7 @@ class WeightTable:
             # NaN marks an unchecked entry, so a failed one must not stay NaN.
             self._accurate[skies, index] = np.where(np.isnan(log_dets), np.inf, log_dets)
 
-        parallel_map(column, np.flatnonzero(wanted.any(axis=0)))
+        parallel_map(column, np.flatnonzero(wanted.any(axis=0)).tolist())
 
     def _row(self, sky: int) -> tuple[np.ndarray, np.ndarray]:
         """A sky's log-weights, and the errors of the fitted form where it has been checked."""

@@ -30,8 +30,8 @@ def test_r_hat_sees_a_shifted_a_wider_and_a_drifting_chain():
 
 @pytest.mark.parametrize("shape", [0.2, 0.9])
 def test_pareto_k_recovers_a_known_tail(shape):
-    weights = scipy.stats.genpareto(shape).rvs(400_000, random_state=1)
-    assert pareto_k(np.log(weights)) == pytest.approx(shape, abs=0.08)
+    weights = scipy.stats.genpareto(shape).ppf((np.arange(400_000) + 0.5) / 400_000)
+    assert pareto_k(np.log(weights)) == pytest.approx(shape, abs=0.02)
 
 
 def test_pareto_k_of_equal_weights_and_of_one_that_dwarfs_the_rest():

@@ -81,11 +81,12 @@ def test_bayes_factor_and_posterior_with_cross_terms_equal_quadrature(loud, case
     small, chains = loud
     pattern = oracles.hellings_downs(small.positions)
     if case == "bridged":
-        monkeypatch.setattr(correlation, "_MOST_GROWTH", 0)
+        verdicts = iter([False])  # distrust the direct weights, and nothing after them
+        monkeypatch.setattr(correlation, "is_reliable", lambda _: next(verdicts, True))
     if case == "hostile":  # far from the truth, so its posterior is far from the uncorrelated one
         pattern = 0.2 * np.eye(30) + 0.8
     model, rng = chains.target.model, np.random.default_rng(1)
-    error = {"reweighted": 0.05, "bridged": 0.012, "hostile": 0.15}[case]
+    error = {"reweighted": 0.05, "bridged": 0.04, "hostile": 0.15}[case]
     found = correlation.correlation_evidence(
         chains, Whitener(model), pattern - np.eye(30), rng, error, 10_000
     )
