@@ -16,7 +16,9 @@ def pulsar_with(toas: int) -> jaxpta.PulsarArray:
     times = np.repeat(np.linspace(0, 15 * YEAR, toas // 20), 20)
     errors, noise = np.full(toas, 1e-6), {"P_efac": 1.1, "P_log10_t2equad": -7, "P_log10_ecorr": -7}
     columns = rng.normal(0, errors), errors, np.full(toas, ""), rng.normal(size=(toas, 100))
-    return jaxpta.PulsarArray.from_pulsars([jaxpta.Pulsar("P", np.eye(3)[0], times, *columns, noise)])
+    return jaxpta.PulsarArray.from_pulsars(
+        [jaxpta.Pulsar("P", np.eye(3)[0], times, *columns, noise)]
+    )
 
 
 def peak_megabytes(array: jaxpta.PulsarArray) -> float:
@@ -39,7 +41,9 @@ if __name__ == "__main__":
     figures = {
         "Compression, 20,000 TOAs (s)": side_by_side(compressions, rounds=3).values(),
         "Compression, 20,000 TOAs (MB)": map(peak_megabytes, arrays.values()),
-        "CURN ln L, 67 pulsars (s)": side_by_side({n: likelihood_with(n) for n in (67, 670)}).values(),
+        "CURN ln L, 67 pulsars (s)": side_by_side(
+            {n: likelihood_with(n) for n in (67, 670)}
+        ).values(),
     }
     rows = [[job, f"{a:.3g}", f"{b:.3g}", f"{b / a:.1f}x"] for job, (a, b) in figures.items()]
     show("Scaling", ["Job", "Usual", "Ten times", "Growth"], rows)

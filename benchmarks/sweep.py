@@ -24,5 +24,7 @@ if __name__ == "__main__":
     times = side_by_side({"jaxpta's dense HD ln L": lambda n: model.log_likelihood(draws[n % 400])})
     times["One 1,876 x 1,876 Cholesky"] = dense_cholesky_seconds()
     rows = [[name, f"{time * 1e3:.1f}", f"{time / each:.0f}x"] for name, time in times.items()]
-    rows.append([f"Sweep: {table.draws.sum():,} pairs in {seconds:.0f} s", f"{each * 1e3:.3f}", "1x"])
+    rows.append(
+        [f"Sweep: {table.draws.sum():,} pairs in {seconds:.0f} s", f"{each * 1e3:.3f}", "1x"]
+    )
     show("Cost of one (draw, scramble)", ["Method", "ms", "Against the sweep"], rows)

@@ -63,9 +63,12 @@ def compress(
         misfits.append(_scatter_misfit(pulsar, fits[-1]))
         others.append("enterprise" if noise.temponest.any() else "temponest")
         gains.append(0.0)
-        if array.convention is None and (noise.equad * (noise.efac - 1)).any():
-            flipped = _fit(columns, pulsar, noise._replace(temponest=~noise.temponest), red_bins)
-            gains[-1] = flipped.log_likelihood - fits[-1].log_likelihood
+        flipped = noise._replace(temponest=~noise.temponest)
+        change = np.log(flipped.variances(pulsar.errors) / noise.variances(pulsar.errors))
+        # Were the other convention right, it would gain about a quarter of this sum in ln L.
+        if array.convention is None and change @ change > 2:
+            other = _fit(columns, pulsar, flipped, red_bins)
+            gains[-1] = other.log_likelihood - fits[-1].log_likelihood
         del pulsar, columns  # before the next is read
         progress("Compressing", (index + 1) / len(array))
 
@@ -130,7 +133,11 @@ def _fit(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise, bins: int) -> _
 
 def _triangle(columns: np.ndarray) -> np.ndarray:
     """The R of a QR factorisation: the same inner products in few rows."""
-    return scipy.linalg.qr(columns, mode="raw", check_finite=False)[1]
+    if not columns.size:
+        return columns
+    # The recursive routine is the faster one for tall matrices.
+    packed = scipy.linalg.lapack.dgeqrt(min(32, *columns.shape), columns)[0]
+    return np.triu(packed[: columns.shape[1]])
 
 
 def _whiten(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise) -> tuple[np.ndarray, float]:

@@ -6,12 +6,16 @@ so their covariance is `K = I + U phi U'`. Every ln L here is relative to white 
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxpta.likelihood.modes import Modes
 from jaxpta.linalg import diagonal, inverse_factor, quadratic_and_log_det, with_spare
+
+# In s^2: far below any variance that matters, and safe to divide by, squared too.
+_TINY = 1e-100
 
 
 class Group(NamedTuple):
@@ -27,36 +31,72 @@ class Group(NamedTuple):
         """`U phi U'`, with the spare row and column that the factorisation wants."""
         return (self.basis * variances[:, None, :]) @ self.basis.mT
 
+    def scaled_gram(self, variances: Array) -> tuple[Array, Array]:
+        """`phi^1/2 U'U phi^1/2`, with the spare row and column, and `phi^1/2 U'y`.
+
+        Scaled so, a vanishing amplitude leaves `I` plus this positive definite.
+        """
+        # The barrier stops XLA from taking each root once for every element.
+        root = lax.optimization_barrier(with_spare(jnp.sqrt(variances + _TINY)))
+        return root[:, :, None] * self.gram * root[:, None, :], root[:, :-1] * self.inner
+
     def log_likelihoods(self, variances: Array, mean: Array | None) -> Float[Array, " member"]:
-        data, inner = self.data, self.inner
-        if mean is not None:
-            data -= (self.basis[:, :-1, : mean.shape[-1]] * mean[self.pulsars, None]).sum(-1)
-            inner = (self.basis[:, :-1] * data[..., None]).sum(-2)
-        white = (self.data**2).sum(-1)
-        if self.gram is None:
-            quadratic, log_det = quadratic_and_log_det(self.signal(variances), data)
-            return (white - quadratic - log_det) / 2
-        # The same by Woodbury's identity. Scaled by sqrt(phi), a vanishing amplitude stays
-        # positive definite. The barrier stops XLA from taking each root once for every element.
-        root = lax.optimization_barrier(with_spare(jnp.sqrt(variances + 1e-300)))
-        excess = root[:, :, None] * self.gram * root[:, None, :]
-        explained, log_det = quadratic_and_log_det(excess, root[:, :-1] * inner)
-        return (white - (data**2).sum(-1) + explained - log_det) / 2
+        if mean is None:
+            return _log_likelihoods(lax.stop_gradient(self), variances)
+        basis = self.basis[:, :-1]
+        data = self.data - (basis[..., : mean.shape[-1]] * mean[self.pulsars, None]).sum(-1)
+        shifted = self._replace(data=data, inner=(basis * data[..., None]).sum(-2))
+        return _plain_log_likelihoods(shifted, variances) + (self.data**2 - data**2).sum(-1) / 2
+
+    def factorise(self, variances: Array) -> tuple[Array, Array, Array]:
+        """ln L, `L^-1` and `L^-1 y`, where `K = L L'`."""
+        inverse, whitened, log_det = _whiten(self.signal(variances), self.data)
+        return ((self.data**2 - whitened**2).sum(-1) - log_det) / 2, inverse, whitened
 
     def whiten(self, variances: Array, common: int) -> tuple[Array, Array, Array]:
-        size = self.data.shape[-1]
-        inverse = inverse_factor(self.signal(variances)[:, :-1, :-1] + jnp.eye(size))
-        whitened = (inverse * self.data[:, None, :]).sum(-1)
-        log_likelihoods = ((self.data**2 - whitened**2) / 2 + jnp.log(diagonal(inverse))).sum(-1)
+        """ln L, and the fields of `Modes` for the first `common` columns."""
+        log_likelihoods, inverse, whitened = self.factorise(variances)
         # The common columns are zero but for their last rows, and L^-1 is lower triangular.
-        first = max(0, size - common)
+        size = self.data.shape[-1]
+        first, padding = max(0, size - common), ((0, 0), (max(0, common - size), 0))
         response = inverse[:, first:, first:] @ self.basis[:, first:-1, :common]
-        padding = ((0, 0), (max(0, common - size), 0))
-        response, whitened = (
-            jnp.pad(response, (*padding, (0, 0))),
-            jnp.pad(whitened[:, first:], padding),
-        )
-        return log_likelihoods, response, whitened
+        response = jnp.pad(response, (*padding, (0, 0)))
+        return log_likelihoods, response, jnp.pad(whitened[:, first:], padding)
+
+
+def _whiten(excess: Array, vector: Array) -> tuple[Array, Array, Array]:
+    inverse = inverse_factor(excess[:, :-1, :-1] + jnp.eye(vector.shape[-1]))
+    return inverse, (inverse * vector[:, None, :]).sum(-1), -2 * jnp.log(diagonal(inverse)).sum(-1)
+
+
+def _plain_log_likelihoods(group: Group, variances: Array) -> Float[Array, " member"]:
+    if group.gram is None:
+        quadratic, log_det = quadratic_and_log_det(group.signal(variances), group.data)
+        return ((group.data**2).sum(-1) - quadratic - log_det) / 2
+    # The same by Woodbury's identity, which needs no matrix product.
+    explained, log_det = quadratic_and_log_det(*group.scaled_gram(variances))
+    return (explained - log_det) / 2
+
+
+_log_likelihoods = jax.custom_jvp(_plain_log_likelihoods)
+
+
+@_log_likelihoods.defjvp
+def _(primals: tuple[Group, Array], tangents: tuple[Group, Array]) -> tuple[Array, Array]:
+    """`d ln L / d phi_j = (x_j^2 - W_jj) / 2`, with `x = U'K^-1 y` and `W = U'K^-1 U`."""
+    group, variances = primals
+    if group.gram is None:
+        values, inverse, whitened = group.factorise(variances)
+        response = inverse @ group.basis[:, :-1]
+        slopes = (response * whitened[..., None]).sum(-2) ** 2 - (response**2).sum(-2)
+    else:
+        excess, vector = group.scaled_gram(variances)
+        inverse, whitened, log_det = _whiten(excess, vector)
+        values = ((whitened**2).sum(-1) - log_det) / 2
+        # phi_j W_jj is 1 - (S^-1)_jj, for S = I + excess.
+        scaled = (inverse * whitened[..., None]).sum(-2) ** 2 + ((inverse**2).sum(-2) - 1)
+        slopes = scaled / (variances + _TINY)
+    return values, (slopes * tangents[1]).sum(-1) / 2
 
 
 class CompressedKernel(NamedTuple):

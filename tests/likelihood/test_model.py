@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 import scipy.linalg
+from jax.test_util import check_grads
 
 import jaxpta
 from jaxpta import InputError, Model, PowerLaw, Process
@@ -62,7 +63,9 @@ def test_grouping_by_rank_changes_nothing():
         model = Model(array, [Process(kind, 6)], 15)
         assert len(model.kernel.groups) == 3
         expected = oracles.time_domain_log_likelihood(pulsars, values, 15, [("gw", matrix, 6)])
-        assert model.log_likelihood(model.parameters(values)) == pytest.approx(expected, abs=1e-6)
+        theta = model.parameters(values)
+        assert model.log_likelihood(theta) == pytest.approx(expected, abs=1e-6)
+        check_grads(model.log_likelihood, (theta,), order=2 if kind == "curn" else 1, modes=["rev"])
 
 
 @pytest.mark.parametrize("kind", ["curn", "hd"])
