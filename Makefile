@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint validate benchmark
+
+demo: .venv/installed
+	$(BIN)/jaxpta detect --out results/demo --overwrite
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+validate: .venv/installed-dev
+	$(BIN)/pytest -m slow -s
+
+benchmark: .venv/installed-benchmark
+	for name in likelihood sweep detect scaling; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
