@@ -1,4 +1,4 @@
-"""Whole commands in dense Choleskys, with their peak memory: `python -m benchmarks.detect [JOB...]`.
+"""Whole commands in dense Choleskys, with peak memory: `python -m benchmarks.detect [JOB...]`.
 
 A cold run starts with an empty compilation cache, and a warm one with the cache that it left.
 """
