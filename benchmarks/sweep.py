@@ -9,6 +9,7 @@ import numpy as np
 import jaxpta
 from benchmarks.harness import DATA, dense_cholesky_seconds, show, side_by_side, timed
 from jaxpta.inference.chains import Chains
+from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
 from jaxpta.significance.sweep import scramble_keys, sweep
@@ -19,7 +20,9 @@ if __name__ == "__main__":
     chains = Chains(Target.uncorrelated(model), rng).tune()
     chains.converge(1000, 10_000)
     keys, draws = scramble_keys(rng, 1000), chains.values[0]
-    (table, _), seconds = timed(sweep, chains, Whitener(model), keys, 5.17, rng, 10_000)
+    (table, _), seconds = timed(
+        sweep, chains, Whitener(model), keys, Estimate(5.17, 0.07), rng, 10_000
+    )
     each = seconds / table.draws.sum()
     times = side_by_side({"jaxpta's dense HD ln L": lambda n: model.log_likelihood(draws[n % 400])})
     times["One 1,876 x 1,876 Cholesky"] = dense_cholesky_seconds()

@@ -105,8 +105,10 @@ def detect(
             check_noise=check_noise,
             progress=progress,
         )
-    print(result)
-    result.save(out, overwrite)
+    try:
+        result.save(out, overwrite)
+    finally:  # a full disk must not cost the user the answer too
+        print(result)
     print(f"Report: {out.absolute() / 'report.html'}")
     if not result.converged:
         print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
@@ -130,7 +132,7 @@ def compress(
     with _progress_bars() as progress:
         small = jaxpta.compress(array, red_bins, progress)
     small.save(out, overwrite)
-    for misfit in filter(None, small.misfits):
+    for misfit in small.noise_problems:
         print(f"Warning: {misfit}", file=sys.stderr)
     print(f"{len(small)} pulsars, {small.bins} bins: {out}")
 

@@ -43,6 +43,11 @@ class CompressedArray:
         """The frequency of each bin in Hz."""
         return np.arange(1, self.bins + 1) / self.span
 
+    @property
+    def noise_problems(self) -> list[str]:
+        """The distinct `misfits`."""
+        return list(dict.fromkeys(filter(None, self.misfits)))
+
     def select(
         self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None
     ) -> "CompressedArray":

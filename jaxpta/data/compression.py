@@ -74,11 +74,15 @@ def compress(
 
     if (gain := max(sum(gains), *gains)) > _DECISIVE:
         worst = int(np.argmax(gains))
-        misfits[worst] = (
+        message = (
             f"{array.entries[worst].label}: the EQUAD values fit the {others[worst]} convention "
             f"better than the one that their keys name (by {gain:.0f} in ln L). Pass "
             f"--convention {others[worst]}, or name the other convention to insist on it."
         )
+        # Every pulsar that adds to the finding carries it, so that a selection does not lose it.
+        misfits = [
+            message if own > 0 else misfit for own, misfit in zip(gains, misfits, strict=True)
+        ]
     basis, data = np.array([fit.basis for fit in fits]), np.array([fit.data for fit in fits])
     return CompressedArray(array.names, array.positions, span, basis, data, tuple(misfits))
 

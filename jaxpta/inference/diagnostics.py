@@ -32,7 +32,8 @@ def effective_size(draws: np.ndarray) -> np.ndarray:
     count = draws.shape[0] * draws.shape[1]
     with np.errstate(invalid="ignore", divide="ignore"):
         size = diagnostics.effective_sample_size(draws)
-    return np.where(size > 0, np.minimum(size, count), count)
+    # What is left of a constant series is rounding, which must not count as slow mixing.
+    return np.where((size > 0) & (np.ptp(draws, axis=(0, 1)) > 0), np.minimum(size, count), count)
 
 
 def r_hat_and_size(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpta.inference.diagnostics import Estimate, log_mean
+from jaxpta.inference.diagnostics import Estimate, is_reliable, log_mean
 from jaxpta.inference.gibbs import Proposals
 from jaxpta.inference.target import Target
 from jaxpta.running import parallel_map
@@ -54,7 +54,10 @@ def log_evidence(
     rng: np.random.Generator,
     error: float,
 ) -> Estimate:
-    """ln Z relative to white noise alone, refined until its error is `error` or the budget ends."""
+    """ln Z relative to white noise alone, refined until its error is `error` or the budget ends.
+
+    While the weights are unreliable, the error is infinite.
+    """
 
     def batch(size: int, repeats: int) -> np.ndarray:
         seeds = rng.integers(2**63, size=size)
@@ -67,6 +70,8 @@ def log_evidence(
     while True:
         log_weights = np.append(log_weights, batch(_OUTER_BATCH, repeats)[:, 0])
         value, relative = log_mean(log_weights)
-        estimate = Estimate(value, float(relative.std(ddof=1) / np.sqrt(len(relative))))
-        if not estimate.error > error or len(log_weights) * repeats * _INNER > _MAX_CALLS:
-            return estimate
+        reached = float(relative.std(ddof=1) / np.sqrt(len(relative)))
+        if np.isfinite(value) and not is_reliable(log_weights):
+            reached = np.inf
+        if not reached > error or len(log_weights) * repeats * _INNER > _MAX_CALLS:
+            return Estimate(value, reached)

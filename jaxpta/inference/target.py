@@ -47,10 +47,13 @@ class Target(NamedTuple):
     ) -> Float[Array, " pulsar"]:
         values = self.values(local, shared)
         if self.root is None or latent is None:
-            return self.model.pulsar_log_likelihoods(values, self.share)
-        (variances,) = self.model.common_variances(values)
-        mean = (self.root @ latent) * jnp.sqrt(variances)
-        return self.model.pulsar_log_likelihoods(values, self.share, mean)
+            mean = None
+        else:
+            (variances,) = self.model.common_variances(values)
+            mean = (self.root @ latent) * jnp.sqrt(variances)
+        found = self.model.pulsar_log_likelihoods(values, self.share, mean)
+        # A chain that starts where the factorisation fails can leave minus infinity, but not NaN.
+        return jnp.where(jnp.isnan(found), -jnp.inf, found)
 
     def draw_latent(self, key: PRNGKeyArray, local: Array, shared: Array) -> Array | None:
         """An exact draw of the latent variable given all others; None without cross terms."""

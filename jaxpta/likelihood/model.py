@@ -63,7 +63,7 @@ class Model:
         self.red_bins = int(red_bins)
         self.terms = tuple(_Term(process.spectrum, process.bins) for process in common)
         small = compress(array, max(red_bins, self.common_bins, 1))
-        for misfit in filter(None, small.misfits):
+        for misfit in small.noise_problems:
             warnings.warn(misfit, stacklevel=2)
         self.pulsars = small.names
         self.span = jnp.asarray(small.span)

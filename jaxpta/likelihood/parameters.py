@@ -10,7 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpta.errors import InputError, nearest
-from jaxpta.priors import Fixed, JointPrior, as_prior
+from jaxpta.priors import Fixed, JointPrior, Normal, as_prior
+
+# Above this amplitude, a covariance can be singular to rounding.
+_LOUDEST = -8.0
 
 _Values = TypeVar("_Values", Array, np.ndarray)
 
@@ -40,6 +43,13 @@ class ParameterSpace:
             as_prior(name, given.get(name, given.get(family, default)))
             for name, (family, default) in defaults.items()
         ]
+        for name, prior in zip(defaults, priors, strict=True):
+            top = min(prior.high, prior.mean) if isinstance(prior, Normal) else prior.high
+            if name.endswith("log10_A") and top > _LOUDEST:
+                raise InputError(
+                    f"The prior of {name} reaches {top:g}, and the most is {_LOUDEST:g}. "
+                    "It is the log10 of a strain, such as -14.5."
+                )
         free = tuple(index for index, prior in enumerate(priors) if not isinstance(prior, Fixed))
         return cls(JointPrior.of(priors), tuple(defaults), free)
 

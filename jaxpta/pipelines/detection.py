@@ -66,11 +66,7 @@ def detect(
         raise InputError(f"gamma must be from -10 to 15, not {gamma}.")
     array, injection = array if isinstance(array, Simulation) else (array, {})
     small = compress(array, max(red_bins, common_bins), progress)
-    if len(small) < 2:
-        raise InputError(f"Correlations need at least two pulsars; there is only {small.names[0]}.")
-    if check_noise and any(small.misfits):
-        misfits = "\n".join(filter(None, small.misfits))
-        raise InputError(f"{misfits}\nTo analyse the data as they are, pass --no-check-noise.")
+    _require_usable(small, check_noise)
     model = Model(small, [Process("hd", common_bins, PowerLaw(gamma))], red_bins, priors)
     if not model.names:
         raise InputError("Every parameter is fixed, so there is nothing to sample.")
@@ -88,7 +84,7 @@ def detect(
     hd = correlation_evidence(chains, whiten, cross, weighting, _ERROR, budget, progress)
     snr_draws, snr, correlations = noise_marginalised(whiten, small.positions, chains.values)
     keys = scramble_keys(scrambling, scrambles)
-    table, order = sweep(chains, whiten, keys, hd.ln_bf.value, sweeping, budget, progress)
+    table, order = sweep(chains, whiten, keys, hd.ln_bf, sweeping, budget, progress)
 
     problems = _chain_problems(convergence, model.names, len(chains))
     if not hd.passed:
@@ -100,6 +96,8 @@ def detect(
     if problems:
         warnings.warn("Not converged. " + " ".join(problems), ConvergenceWarning, stacklevel=2)
     curn = model.space.restrict(chains.values)
+    # A weight that could not be computed has failed the run; the rest can still be saved and shown.
+    log_weights = np.where(np.isfinite(hd.log_weights), hd.log_weights, -1e9)
     settings = {"common_bins": common_bins, "red_bins": red_bins, "scrambles": scrambles}
     settings |= {"seed": seed, "max_draws": max_draws}
     return Detection(
@@ -113,7 +111,7 @@ def detect(
         os_snr_draws=snr_draws,
         correlations=correlations,
         curn=Posterior(model.names, curn, np.zeros(curn.shape[:2])),
-        hd=Posterior(model.names, model.space.restrict(hd.draws), hd.log_weights),
+        hd=Posterior(model.names, model.space.restrict(hd.draws), log_weights),
         scrambles=table,
         draw_order=order,
         convergence=convergence,
@@ -133,6 +131,19 @@ def detect(
         versions={name: version(name) for name in ("jaxpta", "jax", "jaxlib", "numpy", "scipy")},
         seconds=time.perf_counter() - start,
     )
+
+
+def _require_usable(small: CompressedArray, check_noise: bool) -> None:
+    empty = [name for name, basis in zip(small.names, small.basis, strict=True) if not basis.any()]
+    if len(small) - len(empty) < 2:
+        cause = f"the timing model absorbs all the data of {', '.join(empty)}"
+        raise InputError(
+            "Correlations need at least two pulsars, but "
+            f"{cause if empty else f'there is only {small.names[0]}'}."
+        )
+    if check_noise and small.noise_problems:
+        advice = "To analyse the data as they are, pass --no-check-noise."
+        raise InputError("\n".join([*small.noise_problems, advice]))
 
 
 def _against_noise(chains: Chains, rng: np.random.Generator, progress: Progress) -> Estimate:

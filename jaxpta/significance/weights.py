@@ -71,6 +71,7 @@ class WeightTable:
             rows = [self._row(sky) for sky in range(len(self.used))]
             # A sky's own few residuals can be small by chance, so all skies' set a floor.
             everyone = np.concatenate([residuals for _, residuals in rows])
+            everyone = everyone[np.isfinite(everyone)]
             floor = np.sqrt(everyone @ everyone / max(1, len(everyone) - len(rows)))
             wanted, errors = np.zeros(self._gains.shape, dtype=bool), np.zeros(len(rows))
             for sky, (log_weights, residuals) in enumerate(rows):

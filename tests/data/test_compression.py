@@ -106,6 +106,7 @@ def test_values_in_another_convention_than_their_keys_stop_the_analysis(truth, s
     assert not any(jaxpta.compress(array_of(*wrong, convention=advice)).misfits)
     with pytest.raises(jaxpta.InputError, match=rf"J0\d00\+1000.*--convention {advice}"):
         jaxpta.detect(array_of(*wrong))
+    assert all(jaxpta.compress(array_of(*wrong)).misfits)  # so no selection loses the finding
     with pytest.warns(UserWarning, match=f"--convention {advice}"):
         jaxpta.Model(array_of(*wrong))
 

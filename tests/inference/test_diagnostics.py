@@ -3,7 +3,7 @@ import pytest
 import scipy.signal
 import scipy.stats
 
-from jaxpta.inference.diagnostics import chain_error, pareto_k, r_hat_and_size
+from jaxpta.inference.diagnostics import chain_error, effective_size, pareto_k, r_hat_and_size
 
 RNG = np.random.default_rng(0)
 
@@ -18,6 +18,10 @@ def test_effective_size_and_error_of_an_autoregressive_chain():
     assert r_hat < 1.005
     assert size == pytest.approx(80_000 / 9, rel=0.12)
     assert chain_error(draws[..., 0]) == pytest.approx(np.sqrt(9 / 80_000), rel=0.08)
+
+
+def test_a_fixed_parameter_is_not_a_slow_one():
+    assert effective_size(np.full((4, 300), 13 / 3)) == 1200
 
 
 def test_r_hat_sees_a_shifted_a_wider_and_a_drifting_chain():

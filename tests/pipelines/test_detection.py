@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import jaxpta
+from jaxpta.inference.ratios import Ratios
+from tests.builders import array_of, make_pulsar
 
 
 def test_an_injection_is_recovered(detection, simulation):
@@ -44,6 +46,7 @@ def test_an_unconverged_run_says_so_everywhere(simulation):
     [
         ({"scrambles": -1}, "scrambles"),
         ({"scrambles": 10**9}, "10,000,000"),
+        ({"priors": {"gw_log10_A": (1e-16, 1e-14)}}, "gw_log10_A.*log10 of a strain"),
         ({"seed": -1}, "seed"),
         ({"common_bins": 0}, "common_bins"),
         ({"gamma": float("nan")}, "gamma"),
@@ -58,3 +61,20 @@ def test_bad_settings_are_named(simulation, options, words):
 def test_one_pulsar_is_refused(simulation):
     with pytest.raises(jaxpta.InputError, match="two pulsars"):
         jaxpta.detect(simulation.array.select(["SIM0"]))
+
+
+def test_a_pulsar_that_its_timing_model_absorbs_does_not_count():
+    with pytest.raises(jaxpta.InputError, match=r"absorbs all the data of J0100\+1000"):
+        jaxpta.detect(array_of(make_pulsar(0), make_pulsar(1, epochs=2, design=np.eye(3))))
+
+
+def test_weights_that_cannot_be_computed_fail_the_run_but_not_its_saving(
+    simulation, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(Ratios, "log_dets", lambda self, draw, crosses, chosen: chosen * np.nan)
+    with pytest.warns(Warning):
+        result = jaxpta.detect(simulation, scrambles=40, common_bins=4)
+        result.save(tmp_path)
+    summary = jaxpta.open_result(tmp_path).summary()
+    assert (summary["converged"], summary["ln_bf_hd_curn"]) == (False, None)
+    assert summary["scrambles"]["p_value"] == 1

@@ -1,8 +1,11 @@
+import jax
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
+import jaxpta
 from jaxpta.inference.chains import Chains
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.ratios import Ratios, Whitener
 from jaxpta.inference.target import Target
 from jaxpta.significance import sweep as sweeping
 from tests import oracles
@@ -30,9 +33,7 @@ def run(detection, keys, seed, max_draws=10_000):
     model, rng = detection.model(), np.random.default_rng(seed)
     chains = Chains(Target.uncorrelated(model), rng).tune()
     chains.extend(250)
-    return sweeping.sweep(
-        chains, Whitener(model), keys, detection.ln_bf_hd_curn.value, rng, max_draws
-    )[0]
+    return sweeping.sweep(chains, Whitener(model), keys, detection.ln_bf_hd_curn, rng, max_draws)[0]
 
 
 def pulls(first, second, count):
@@ -51,7 +52,7 @@ def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, 
     def hopeless(self, log_weights):
         return float(log_weights.mean()), 50.0, 50.0
 
-    monkeypatch.setattr(sweeping._Pool, "mean", hopeless)
+    monkeypatch.setattr(sweeping.DrawPool, "mean", hopeless)
     keys, known = detection.scrambles.key[:2], detection.scrambles
     assert not run(detection, keys, 0, max_draws=0).passed.any()
     table = run(detection, keys, 0)
@@ -60,3 +61,20 @@ def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, 
     assert (
         np.abs(table.ln_bf - known.ln_bf[:2]) < 3.5 * np.hypot(table.error, known.error[:2])
     ).all()
+
+
+@pytest.mark.parametrize("gamma", [None, 13 / 3])
+def test_without_a_signal_the_count_is_that_of_all_draws_at_a_fraction_of_the_cost(gamma):
+    array = jaxpta.simulate_array(pulsars=8, years=10, log10_A=-18, seed=1).array
+    quiet = jaxpta.simulate_like(
+        array, {"gw_log10_A": -18, "gw_gamma": 4}, [jaxpta.Process("hd", 3)], 0
+    )
+    result = jaxpta.detect(quiet, scrambles=60, common_bins=3, red_bins=0, gamma=gamma)
+    model, table = result.model(), result.scrambles
+    draws = jax.vmap(model.space.complete)(result.curn.draws.reshape(-1, len(model.names)))
+    crosses = [oracles.hellings_downs(result.scramble_positions(i)) - np.eye(8) for i in range(60)]
+    exact = Ratios(Whitener(model), 1e-8, len(model.kernel.live), 0.0, 0.0)
+    ln_bf = logsumexp(exact(np.asarray(draws), np.array(crosses)), axis=0) - np.log(len(draws))
+    assert ln_bf.std() < 0.15
+    assert result.significance.exceed == (ln_bf >= result.ln_bf_hd_curn.value).sum()
+    assert table.draws.min() < len(draws) / 4

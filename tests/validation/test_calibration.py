@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 RUNS = 120
 SMALL = jaxpta.compress(jaxpta.simulate_array(pulsars=10, years=10, seed=0).array, 5)
-PRIORS = {"gw_log10_A": (-15.0, -13.0), "red_noise_log10_A": (-17.0, -13.0)}
+# Backgrounds from undetectable to loud.
+PRIORS = {"gw_log10_A": (-16.0, -13.0), "red_noise_log10_A": (-17.0, -13.0)}
 SETTINGS = {"common_bins": 4, "red_bins": 5, "priors": PRIORS}
 
 
