@@ -7,6 +7,7 @@ import jax
 from jaxpta import priors, sky
 from jaxpta.data import CompressedArray, Pulsar, PulsarArray, compress, load
 from jaxpta.errors import ConvergenceWarning, InputError
+from jaxpta.inference.tempering import Tempered, temper
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import detect
 from jaxpta.results import Detection, open_result
@@ -29,6 +30,7 @@ __all__ = [
     "Pulsar",
     "PulsarArray",
     "Simulation",
+    "Tempered",
     "compress",
     "detect",
     "load",
@@ -38,4 +40,5 @@ __all__ = [
     "simulate_array",
     "simulate_like",
     "sky",
+    "temper",
 ]

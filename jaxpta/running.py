@@ -1,6 +1,7 @@
 """What long jobs share: spreading work over the cores, and reporting progress."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -38,5 +39,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
     interpreter's lock, so whole calls run side by side.
     """
-    with single_threaded_blas(), ThreadPoolExecutor(os.cpu_count()) as pool:
+    # On a shared cluster node, a job may use only some of the cores.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    with single_threaded_blas(), ThreadPoolExecutor(cores) as pool:
         return list(pool.map(lambda item: jax.block_until_ready(function(item)), items))

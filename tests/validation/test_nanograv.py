@@ -7,6 +7,7 @@ import pytest
 import scipy.stats
 
 import jaxpta
+from jaxpta.inference import correlation
 from tests import oracles
 
 pytestmark = pytest.mark.slow
@@ -87,3 +88,15 @@ def test_scrambles_equal_the_dense_calculation_with_ten_times_the_power(shared, 
         (result.scrambles.error / allowed).max(),
     )
     assert (result.scrambles.error <= allowed).all()
+
+
+def test_the_bridge_agrees_with_quadrature(shared, release, monkeypatch):
+    reference = json.loads((shared / "reference/ng15_evidence.json").read_text())
+    verdicts = iter([False])  # distrust the direct weights, and nothing after them
+    monkeypatch.setattr(correlation, "is_reliable", lambda _: next(verdicts, True))
+    result = jaxpta.detect(release, scrambles=0)
+    print(result, result.diagnostics, sep="\n")
+    assert result.converged
+    assert result.diagnostics["bridge_steps"] > 0
+    assert result.ln_bf_hd_curn.value == pytest.approx(reference["ln_bf_hd_curn"], abs=0.2)
+    assert result.hd.mean("gw_gamma").value == pytest.approx(reference["hd_mean_gamma"], abs=0.05)
