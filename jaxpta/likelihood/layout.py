@@ -49,7 +49,7 @@ def build_kernel(array: CompressedArray, common_bins: int) -> CompressedKernel:
         groups.append(Group(*jax.device_put(fields)))
 
     live = (np.arange(common) >= common - common_ranks[:, None]).ravel()
-    kept = np.argsort(~live, kind="stable")[: -(-max(1, live.sum()) // _PADDING) * _PADDING]
+    kept = np.argsort(~live, kind="stable")[: -(-max(1, int(live.sum())) // _PADDING) * _PADDING]
     order = np.argsort(np.argsort(size_of, kind="stable"))
     return CompressedKernel(tuple(groups), *jax.device_put((order, np.sort(kept))))
 

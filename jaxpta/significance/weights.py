@@ -30,7 +30,7 @@ class WeightTable:
         self._crosses = jax.device_put(np.concatenate([crosses, references]))
         self._references = len(crosses) + np.arange(len(references))
         self._reference_squares = (references**2).sum(0)
-        self._draws = np.empty(0)
+        self._draws: np.ndarray = np.empty((0, 0))
         self._draw_factors = np.empty(0)
         self._gains, self._rough, self._accurate = np.empty((3, len(crosses), 0))
         self.used = np.zeros(len(crosses), dtype=int)
