@@ -5,24 +5,26 @@ from importlib.metadata import version
 import jax
 
 from jaxpta import priors, sky
-from jaxpta.data import CompressedArray, Pulsar, PulsarArray, compress, load
+from jaxpta.data import BinnedArray, CompressedArray, Pulsar, PulsarArray, compress, load
 from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.inference.tempering import Tempered, temper
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import detect
 from jaxpta.results import Detection, open_result
 from jaxpta.significance import optimal_statistic
-from jaxpta.simulate import Simulation, simulate_array, simulate_like
-from jaxpta.spectra import PowerLaw
+from jaxpta.simulate import Simulation, ipta_errors, simulate_array, simulate_binned, simulate_like
+from jaxpta.spectra import FreeSpectrum, PowerLaw
 
 jax.config.update("jax_enable_x64", True)
 
 __version__ = version("jaxpta")
 
 __all__ = [
+    "BinnedArray",
     "CompressedArray",
     "ConvergenceWarning",
     "Detection",
+    "FreeSpectrum",
     "InputError",
     "Model",
     "PowerLaw",
@@ -33,11 +35,13 @@ __all__ = [
     "Tempered",
     "compress",
     "detect",
+    "ipta_errors",
     "load",
     "open_result",
     "optimal_statistic",
     "priors",
     "simulate_array",
+    "simulate_binned",
     "simulate_like",
     "sky",
     "temper",

@@ -10,6 +10,10 @@ from jaxtyping import Array, Float
 
 DAY = 86400.0
 YEAR = 365.25 * DAY
+# Cornish & Sampson's (2016) prior for the log10 of any PSD in s^2/Hz.
+LOG10_PSD_RANGE = (-35.0, -4.0)
+
+_PSD_PER_STRAIN_SQUARED = YEAR**3 / (12 * math.pi**2)
 
 
 def power_law(frequencies: ArrayLike, log10_A: ArrayLike, gamma: ArrayLike) -> Array:
@@ -19,7 +23,12 @@ def power_law(frequencies: ArrayLike, log10_A: ArrayLike, gamma: ArrayLike) -> A
     """
     log_frequency = jnp.log(jnp.asarray(frequencies) * YEAR)
     exponent = 2 * math.log(10) * jnp.asarray(log10_A) - gamma * log_frequency
-    return jnp.exp(exponent) * (YEAR**3 / (12 * math.pi**2))
+    return jnp.exp(exponent) * _PSD_PER_STRAIN_SQUARED
+
+
+def log10_amplitude(log10_psd: float) -> float:
+    """`log10_A` of the power laws that have this PSD at 1/yr."""
+    return (log10_psd - math.log10(_PSD_PER_STRAIN_SQUARED)) / 2
 
 
 class Spectrum(Protocol):
@@ -48,3 +57,17 @@ class PowerLaw:
 
     def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
         return power_law(frequencies, *args)
+
+
+@dataclass(frozen=True)
+class FreeSpectrum:
+    """A PSD of its own in each of the lowest `bins` frequencies: `log10_psd_0`, `log10_psd_1`..."""
+
+    bins: int
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return {f"log10_psd_{index}": LOG10_PSD_RANGE for index in range(self.bins)}
+
+    def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
+        return jnp.exp(math.log(10) * jnp.stack(args))

@@ -130,3 +130,29 @@ def pulsar_log_likelihood(basis, data, phi):
     covariance = np.eye(len(data)) + (basis * phi[..., None, :]) @ basis.T
     quadratic = np.linalg.solve(covariance, data) @ data
     return (data @ data - quadratic - np.linalg.slogdet(covariance)[1]) / 2
+
+
+def circulant(psd, samples, cadence):
+    """The covariance of a periodic series whose one-sided PSD in bins 1, 2, ... is `psd`."""
+    k, lag = np.arange(1, len(psd) + 1), np.subtract.outer(*[np.arange(samples)] * 2)
+    widths = np.where(2 * k == samples, 0.5, 1.0) / (samples * cadence)
+    return np.cos(2 * np.pi * lag[..., None] * k / samples) @ (psd * widths)
+
+
+def binned_log_likelihood(array, own, common):
+    """The density of the residuals, off their mean and the timing columns, in the time domain.
+
+    `own` has each pulsar's PSD, and `common` pairs of a PSD and a correlation matrix.
+    """
+    count, samples = array.residuals.shape
+    covariance = scipy.linalg.block_diag(*(circulant(psd, samples, array.cadence) for psd in own))
+    for psd, correlation in common:
+        covariance += np.kron(correlation, circulant(psd, samples, array.cadence))
+    k = np.arange(1.0, samples // 2 + 1)
+    timing = [np.fft.irfft(np.append(0, shape), samples) for shape in (1 / k**2, 1j / k)]
+    kept = np.kron(np.eye(count), scipy.linalg.null_space(np.array([np.ones(samples), *timing])))
+    data, covariance = kept.T @ array.residuals.ravel(), kept.T @ covariance @ kept
+    return (
+        -(data @ np.linalg.solve(covariance, data) + np.linalg.slogdet(2 * np.pi * covariance)[1])
+        / 2
+    )

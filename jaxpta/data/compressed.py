@@ -1,20 +1,17 @@
 """An array reduced to what the likelihood needs of it, and its file format."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from jaxpta.data.archives import write_archive
 from jaxpta.data.names import indices_of, require_distinct
 from jaxpta.data.pulsar import describe, unit_vector
 from jaxpta.errors import InputError
-from jaxpta.files import PathLike, atomic
+from jaxpta.files import PathLike
 from jaxpta.spectra import YEAR
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,20 +65,10 @@ class CompressedArray:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write an `.npz` file that `jaxpta.load` reads back."""
-        path = Path(path).expanduser()
-        if path.suffix.lower() != ".npz":
-            raise InputError(f"The name of a compressed array must end in .npz: {path}")
-        with atomic([path], overwrite) as (draft,), draft.open("wb") as file:
-            np.savez_compressed(
-                file,
-                format_version=FORMAT_VERSION,
-                names=self.names,
-                pos=self.positions,
-                Tspan=self.span,
-                basis=self.basis,
-                data=self.data,
-                misfits=self.misfits,
-            )
+        arrays = {"basis": self.basis, "data": self.data, "misfits": self.misfits}
+        write_archive(
+            path, overwrite, names=self.names, pos=self.positions, Tspan=self.span, **arrays
+        )
 
     def __len__(self) -> int:
         return len(self.names)
@@ -92,22 +79,8 @@ class CompressedArray:
         )
 
 
-def read_compressed(path: Path) -> CompressedArray:
-    """Read a file written by `CompressedArray.save`, or one of inner products `FNF` and `FNr`."""
-    try:
-        with path.open("rb") as file, np.load(file) as archive:
-            return _from_arrays(archive, path)
-    except InputError:
-        raise
-    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"Cannot read {path} as a compressed array; it may be cut off or damaged: {error}"
-        ) from error
-
-
-def _from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> CompressedArray:
-    if arrays.get("format_version", 0) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a newer jaxpta. Upgrade to read it.")
+def read_compressed(arrays: Mapping[str, np.ndarray], path: Path) -> CompressedArray:
+    """From a file written by `CompressedArray.save`, or one of inner products `FNF` and `FNr`."""
     keys = ("basis", "data") if "format_version" in arrays else ("FNF", "FNr")
     if missing := [key for key in ("names", "pos", "Tspan", *keys) if key not in arrays]:
         raise InputError(f"{path} is not a compressed array: it lacks {', '.join(missing)}.")

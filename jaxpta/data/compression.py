@@ -9,6 +9,7 @@ import scipy.sparse
 import scipy.stats
 
 from jaxpta.data.array import PulsarArray
+from jaxpta.data.binned import BinnedArray
 from jaxpta.data.compressed import CompressedArray
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.data.white import WhiteNoise
@@ -39,7 +40,9 @@ class _Fit(NamedTuple):
 
 @single_threaded_blas()
 def compress(
-    array: PulsarArray | CompressedArray, red_bins: int = 30, progress: Progress = silent
+    array: PulsarArray | CompressedArray | BinnedArray,
+    red_bins: int = 30,
+    progress: Progress = silent,
 ) -> CompressedArray:
     """Fix the white noise, marginalise the timing model, and keep `red_bins` frequencies.
 
@@ -49,6 +52,8 @@ def compress(
     require_count("red_bins", red_bins, 1, MAX_BINS)
     if isinstance(array, CompressedArray):
         return _fewer_bins(array, red_bins)
+    if isinstance(array, BinnedArray):
+        raise InputError("Evenly sampled residuals need no compression: analyse them as they are.")
     if not isinstance(array, PulsarArray):
         raise InputError(f"Expected an array from jaxpta.load, not {type(array).__name__}.")
     span = array.span

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from jaxpta.data import dictionaries, feather
+from jaxpta.data.archives import open_archive
 from jaxpta.data.array import Entry, PulsarArray
+from jaxpta.data.binned import BinnedArray, read_binned
 from jaxpta.data.compressed import CompressedArray, read_compressed
 from jaxpta.data.pulsar import describe
 from jaxpta.errors import InputError
@@ -18,8 +20,8 @@ def load(
     path: PathLike | Sequence[PathLike],
     noise: PathLike | Mapping[str, Any] | None = None,
     convention: str | None = None,
-) -> PulsarArray | CompressedArray:
-    """Open a folder of feather files, one or more such files, or a compressed array (`.npz`).
+) -> PulsarArray | CompressedArray | BinnedArray:
+    """Open a folder of feather files, one or more such files, or a saved array (`.npz`).
 
     White-noise values come from `noise` (a JSON file or a mapping) if it is given, and otherwise
     from the files themselves and the JSON files in their folder. `convention`, "enterprise" or
@@ -33,10 +35,11 @@ def load(
             raise InputError(f"{compressed[0]} is a whole array: give it alone.")
         if noise is not None or convention is not None:
             raise InputError(
-                f"{files[0]} is compressed, so its white noise is already applied: "
-                "--noise and --convention cannot change it."
+                f"{files[0]} is a saved array, whose white noise is already applied or still to be "
+                "fitted: --noise and --convention cannot change it."
             )
-        return read_compressed(files[0])
+        with open_archive(files[0]) as arrays:
+            return (read_binned if "residuals" in arrays else read_compressed)(arrays, files[0])
 
     if isinstance(noise, str | os.PathLike):
         noise = dictionaries.read_dictionary(Path(noise).expanduser())

@@ -16,8 +16,8 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxpta.likelihood import Model
-from jaxpta.likelihood.modes import Modes
-from jaxpta.linalg import quadratic_and_log_det
+from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
+from jaxpta.likelihood.modes import DenseModes, Modes
 from jaxpta.running import parallel_map
 
 PROBES = 12
@@ -36,25 +36,39 @@ class Whitened(NamedTuple):
     pair_weights: Float[Array, "pulsar pulsar"]
 
 
-@jax.jit
-def whiten(model: Model, values: Float[Array, " parameter"]) -> Whitened:
-    """All that any sky needs of one draw, for a model of one common process."""
+@partial(jax.jit, static_argnames="bins")
+def whiten(model: Model, values: Float[Array, " parameter"], bins: int) -> Whitened:
+    """All that any sky needs of one draw, for one common process on its lowest `bins`."""
     (variances,) = model.common_variances(values)
-    modes = model.whiten(values)[1].scaled(variances)
+    modes = model.whiten(values)[1].scaled(variances[: 2 * bins])
     return Whitened(modes, modes.pair_weights())
 
 
+@jax.jit
+def _common_shares(model: Model, values: Float[Array, " parameter"]) -> Float[Array, "pulsar bin"]:
+    (variances,) = model.common_variances(values)
+    return variances[::2] / model.variances(values)[:, : model.common_bins]
+
+
 class Whitener:
-    """`whiten` for one model, remembering the first draws that it sees, up to a gigabyte."""
+    """`whiten` for one model, remembering the first draws that it sees, up to a gigabyte.
+
+    Of evenly sampled data it keeps the bins that matter, at an rms `error` in ln L.
+    """
 
     def __init__(self, model: Model):
-        self.model = model
+        self.model, self.error = model, TRUNCATION_ERROR * model.binned
         self._known: dict[bytes, Whitened] = {}
+        self._bytes = 0
 
     def __call__(self, values: np.ndarray) -> Whitened:
         if (draw := self._known.get(values.tobytes())) is None:
-            draw = whiten(self.model, values)
-            if len(self._known) * sum(leaf.nbytes for leaf in jax.tree.leaves(draw)) < _CACHE_BYTES:
+            bins = self.model.common_bins
+            if self.model.binned:
+                bins = useful_bins(np.asarray(_common_shares(self.model, values)))
+            draw = whiten(self.model, values, bins)
+            if self._bytes < _CACHE_BYTES:
+                self._bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
                 self._known[values.tobytes()] = draw
         return draw
 
@@ -79,23 +93,22 @@ def _gains(
 def _log_dets(
     draw: Whitened, crosses: Array, chosen: Array, count: int, tail_factor: float, modes: int
 ) -> Array:
-    rows = draw.modes.strongest(modes)
+    determinant = draw.modes.determinants(modes)
 
     def fill(index: Array, log_dets: Array) -> Array:
         cross = crosses[chosen[index]]
-        coupling = draw.modes.coupling(cross, rows)
-        tail = (cross**2 * draw.pair_weights).sum() - jnp.vdot(coupling, coupling)
-        strong = quadratic_and_log_det(coupling, jnp.zeros(modes))[1]
+        strong, trace = determinant(cross)
+        tail = (cross**2 * draw.pair_weights).sum() - trace
         return log_dets.at[index].set(strong - tail_factor * tail / 2)
 
     return lax.fori_loop(0, count, fill, jnp.zeros(len(chosen)))
 
 
-@partial(jax.jit, static_argnames="modes")
-def _leading_terms(draw: Whitened, cross: Array, modes: int) -> Float[Array, "2 modes"]:
+@partial(jax.jit, static_argnames="count")
+def _leading_terms(modes: DenseModes, cross: Array, count: int) -> Float[Array, "2 count"]:
     """`ln det(I + M)` and `tr M^2` on the 1, 2, 3... strongest modes."""
-    coupling = draw.modes.coupling(cross, draw.modes.strongest(modes))[:-1, :-1]
-    pivots = jnp.diagonal(jnp.linalg.cholesky(coupling + jnp.eye(modes), symmetrize_input=False))
+    coupling = modes.coupling(cross, modes.strongest(count))[:-1, :-1]
+    pivots = jnp.diagonal(jnp.linalg.cholesky(coupling + jnp.eye(count), symmetrize_input=False))
     return 2 * jnp.stack([jnp.log(pivots), (jnp.tril(coupling) ** 2).sum(-1)]).cumsum(-1)
 
 
@@ -111,24 +124,29 @@ class Ratios(NamedTuple):
     @classmethod
     def calibrate(cls, whiten: Whitener, draws: np.ndarray, crosses: np.ndarray) -> "Ratios":
         """Take the cheapest settings that give exact values on these pairs of draw and sky."""
-        total, only = len(whiten.model.kernel.live), np.zeros(1, dtype=int)
+        total, only = whiten.model.kernel.dense_modes, np.zeros(1, dtype=int)
 
-        def probe(index: int) -> tuple[Array, list[Array]]:
+        def probe_gains(index: int) -> list[Array]:
             draw, cross = whiten(draws[index]), crosses[index]
-            gains = [_gains(draw, cross[None], only, 1, at, 1) for at in _TOLERANCES]
-            return _leading_terms(draw, cross, total), gains
+            return [_gains(draw, cross[None], only, 1, at, 1) for at in _TOLERANCES]
 
-        terms, gains = map(np.array, zip(*parallel_map(probe, range(len(draws))), strict=True))
-        gains = gains[:, :, 0, 0]
+        def probe_determinant(index: int) -> Array:
+            return _leading_terms(whiten(draws[index]).modes, crosses[index], total)
+
+        gains = np.array(parallel_map(probe_gains, range(len(draws))))[:, :, 0, 0]
         gain_errors = np.sqrt(np.mean((gains - gains[:, -1:]) ** 2, axis=0)) / 2
         loosest = int(np.argmax(gain_errors < _GAIN_ERROR))
-        exact = cls(whiten, _TOLERANCES[loosest], total, 0.0, float(gain_errors[loosest]))
+        error = float(np.hypot(gain_errors[loosest], whiten.error))
+        exact = cls(whiten, _TOLERANCES[loosest], total, 0.0, error)
+        if total <= _MODE_STEP:
+            return exact
+        terms = np.array(parallel_map(probe_determinant, range(len(draws))))
         log_dets, traces = terms.swapaxes(0, 1)
         for modes in range(_MODE_STEP, total, _MODE_STEP):
             missing = log_dets[:, -1] - log_dets[:, modes - 1]
             tail = (traces[:, modes - 1] - traces[:, -1]) / 2
             factor = float(missing @ tail / max(tail @ tail, 1e-300))
-            error = np.linalg.norm(missing - factor * tail) / 2 / np.sqrt(len(tail) - 1)
+            error = float(np.linalg.norm(missing - factor * tail) / 2 / np.sqrt(len(tail) - 1))
             # Where the weak modes are a large part, a dozen probes say too little about them.
             if error < _DETERMINANT_ERROR and np.abs(missing).max() < 1.5:
                 error = float(np.hypot(error, exact.error))

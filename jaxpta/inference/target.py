@@ -63,10 +63,11 @@ class Target(NamedTuple):
         (variances,) = self.model.common_variances(values)
         modes = self.model.whiten(values, self.share)[1].scaled(variances)
         # The posterior mean for data and prior that are both perturbed by their own noise.
-        data_noise, prior_noise = jax.random.normal(key, (2, *modes.data.shape))
-        pull = root.T @ modes.project(modes.data + data_noise) + prior_noise
+        data_key, prior_key = jax.random.split(key)
+        pull, weigh = root.T @ (modes.projection() + modes.noise(data_key)), modes.weigher()
+        pull += jax.random.normal(prior_key, pull.shape)
 
         def information(latent: Array) -> Array:
-            return root.T @ modes.project(modes.respond(root @ latent))
+            return root.T @ weigh((root @ latent)[None])[0]
 
         return conjugate_gradients(information, lambda latent: latent, pull, tolerance=1e-6)[0]

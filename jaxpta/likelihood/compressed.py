@@ -4,6 +4,7 @@ A pulsar's data are `y = U c + n`, with unit white noise `n` and coefficients `c
 so their covariance is `K = I + U phi U'`. Every ln L here is relative to white noise alone.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,8 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxpta.likelihood.modes import Modes
+from jaxpta.likelihood.modes import DenseModes
 from jaxpta.linalg import diagonal, inverse_factor, quadratic_and_log_det, with_spare
+from jaxpta.sky import Correlation
 
 # In s^2: far below any variance that matters, and safe to divide by, squared too.
 _TINY = 1e-100
@@ -54,7 +56,7 @@ class Group(NamedTuple):
         return ((self.data**2 - whitened**2).sum(-1) - log_det) / 2, inverse, whitened
 
     def whiten(self, variances: Array, common: int) -> tuple[Array, Array, Array]:
-        """ln L, and the fields of `Modes` for the first `common` columns."""
+        """ln L, and the fields of `DenseModes` for the first `common` columns."""
         log_likelihoods, inverse, whitened = self.factorise(variances)
         # The common columns are zero but for their last rows, and L^-1 is lower triangular.
         size = self.data.shape[-1]
@@ -106,23 +108,41 @@ class CompressedKernel(NamedTuple):
     order: Int[Array, " pulsar"]
     live: Int[Array, " mode"]
 
+    @property
+    def bins(self) -> int:
+        return self.groups[0].basis.shape[-1] // 2
+
+    @property
+    def dense_modes(self) -> int:
+        """The size of the matrix whose determinant the cross terms need."""
+        return len(self.live)
+
     def log_likelihoods(
         self,
-        variances: Float[Array, "pulsar column"],
+        variances: Float[Array, "pulsar bin"],
         mean: Float[Array, "pulsar common"] | None = None,
     ) -> Float[Array, " pulsar"]:
         """Each pulsar's ln L, for coefficients with these variances and, on the lowest, `mean`."""
-        variances = lax.optimization_barrier(variances)
+        variances = lax.optimization_barrier(jnp.repeat(variances, 2, axis=-1))
         parts = [group.log_likelihoods(variances[group.pulsars], mean) for group in self.groups]
         return jnp.concatenate(parts)[self.order]
 
     def whiten(
-        self, variances: Float[Array, "pulsar column"], common: int
-    ) -> tuple[Float[Array, " pulsar"], Modes]:
-        """Each pulsar's ln L, and its data and first `common` columns whitened by its `K`."""
-        variances = lax.optimization_barrier(variances)
-        parts = [group.whiten(variances[group.pulsars], common) for group in self.groups]
+        self, variances: Float[Array, "pulsar bin"], common: int
+    ) -> tuple[Float[Array, " pulsar"], DenseModes]:
+        """Each pulsar's ln L, and its data and first `common` bins whitened by its `K`."""
+        variances = lax.optimization_barrier(jnp.repeat(variances, 2, axis=-1))
+        parts = [group.whiten(variances[group.pulsars], 2 * common) for group in self.groups]
         log_likelihoods, *modes = (
             jnp.concatenate(part)[self.order] for part in zip(*parts, strict=True)
         )
-        return log_likelihoods, Modes(*modes)
+        return log_likelihoods, DenseModes(*modes)
+
+    def log_likelihood_ratio(
+        self, modes: DenseModes, terms: Sequence[tuple[Array, Correlation]]
+    ) -> Float[Array, ""]:
+        """What the cross terms of these pairs of variances and correlations add to ln L."""
+        couplings = [modes.scaled(variances).coupling(g, self.live) for variances, g in terms]
+        data = modes.data.ravel()[self.live]
+        quadratic, log_det = quadratic_and_log_det(sum(couplings[1:], couplings[0]), data)
+        return (data @ data - quadratic - log_det) / 2

@@ -9,18 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpta.data import CompressedArray, PulsarArray, compress
-from jaxpta.data.compression import MAX_BINS
-from jaxpta.errors import InputError, require_count, require_float64
+from jaxpta.data import AnyArray, BinnedArray, prepare
+from jaxpta.errors import InputError, require_float64
+from jaxpta.likelihood.binned import BinnedKernel
+from jaxpta.likelihood.defaults import default_priors, local_priors
 from jaxpta.likelihood.layout import build_kernel
-from jaxpta.likelihood.modes import Modes, log_likelihood_ratio
+from jaxpta.likelihood.modes import Modes
 from jaxpta.likelihood.parameters import ParameterSpace
-from jaxpta.likelihood.process import Process
+from jaxpta.likelihood.process import Process, bins_by_label
 from jaxpta.priors import Prior
 from jaxpta.sky import off_diagonal
 from jaxpta.spectra import Spectrum, power_law
-
-RED_NOISE_PRIORS = {"red_noise_log10_A": (-20.0, -11.0), "red_noise_gamma": (0.0, 7.0)}
 
 Theta = Float[Array, " free"]
 Values = Float[Array, " parameter"]
@@ -37,9 +36,10 @@ class _Term(NamedTuple):
 class Model:
     """Power-law red noise on `red_bins` frequencies in each pulsar, plus the `common` processes.
 
-    White noise is fixed and the timing model marginalised. `priors` maps a parameter's name, or
-    `red_noise_log10_A` or `red_noise_gamma` for all pulsars, to a pair `(low, high)`, a number
-    (which fixes it) or a prior from `jaxpta.priors`.
+    The timing model is marginalised. For TOAs, white noise is fixed and `red_bins` is by default 30.
+    For a `BinnedArray`, each pulsar's white noise is a parameter, and the default is all bins.
+    `priors` maps a parameter's name, or a family such as `red_noise_gamma` for all pulsars, to a
+    pair `(low, high)`, a number (which fixes it) or a prior from `jaxpta.priors`.
 
     A model is a pytree, and its methods of `theta`, the vector of the free parameters `names`, are
     pure: use them under `jit`, `vmap` and `grad`.
@@ -50,44 +50,35 @@ class Model:
 
     def __init__(
         self,
-        array: PulsarArray | CompressedArray,
+        array: AnyArray,
         common: Sequence[Process] | Process = (),
-        red_bins: int = 30,
+        red_bins: int | None = None,
         priors: Mapping[str, Any] | None = None,
     ) -> None:
         require_float64()
-        require_count("red_bins", red_bins, 0, MAX_BINS)
         common = [common] if isinstance(common, Process) else list(common)
         if not all(isinstance(process, Process) for process in common):
             raise InputError(f"common must be a list like [Process('hd')], not {common!r}.")
-        self.red_bins = int(red_bins)
-        self.terms = tuple(_Term(process.spectrum, process.bins) for process in common)
-        small = compress(array, max(red_bins, self.common_bins, 1))
-        for misfit in small.noise_problems:
-            warnings.warn(misfit, stacklevel=2)
+        small, self.red_bins, bins = prepare(array, red_bins, bins_by_label(common))
         self.pulsars = small.names
         self.span = jnp.asarray(small.span)
-        self.kernel = build_kernel(small, self.common_bins)
-        self.space = ParameterSpace.of(self._default_priors(common), priors or {})
+        self.kernel: Any
+        if isinstance(small, BinnedArray):
+            self.kernel = BinnedKernel.of(small)
+        else:
+            self.kernel = build_kernel(small, max(bins, default=0))
+            for misfit in small.noise_problems:
+                warnings.warn(misfit, stacklevel=2)
+        defaults = default_priors(self.pulsars, common, self.binned, self.red_bins > 0)
+        self.space = ParameterSpace.of(defaults, priors or {})
+        self.terms = tuple(_Term(p.spectrum, count) for p, count in zip(common, bins, strict=True))
         crosses = [off_diagonal(process.matrix(small.positions)) for process in common]
         self.cross = tuple(cross if np.any(cross) else None for cross in crosses)
 
-    def _default_priors(self, common: Sequence[Process]) -> dict[str, tuple[str, Any]]:
-        defaults = {
-            f"{pulsar}_{family}": (family, prior)
-            for pulsar in self.pulsars
-            for family, prior in self._local_priors.items()
-        }
-        for process in common:
-            for parameter, prior in process.spectrum.priors.items():
-                if (name := f"{process.name}_{parameter}") in defaults:
-                    raise InputError(f"Two processes are named {process.name!r}: set name= on one.")
-                defaults[name] = (name, prior)
-        return defaults
-
     @property
-    def _local_priors(self) -> dict[str, Any]:
-        return RED_NOISE_PRIORS if self.red_bins else {}
+    def binned(self) -> bool:
+        """Whether the data are evenly sampled."""
+        return isinstance(self.kernel, BinnedKernel)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -106,7 +97,7 @@ class Model:
     @property
     def local_shape(self) -> tuple[int, int]:
         """The parameters start with this many pulsars' own, this many each; the rest are common."""
-        return len(self.pulsars), len(self._local_priors)
+        return len(self.pulsars), len(local_priors(self.binned, self.red_bins > 0))
 
     def parameters(self, values: Mapping[str, Any]) -> Theta:
         """`theta` from values under enterprise's names. Keys of other models are ignored."""
@@ -119,19 +110,14 @@ class Model:
 
     @jax.jit
     def log_likelihood(self, theta: Theta) -> Float[Array, ""]:
-        """ln L, relative to white noise alone."""
+        """ln L. For TOAs it is relative to white noise alone."""
         values = self.space.complete(theta)
         if all(cross is None for cross in self.cross):
             return self.pulsar_log_likelihoods(values).sum()
         log_likelihoods, modes = self.whiten(values)
-        live = self.kernel.live
-        couplings = [
-            modes.scaled(variances).coupling(cross, live)
-            for variances, cross in zip(self.common_variances(values), self.cross, strict=True)
-            if cross is not None
-        ]
-        ratio = log_likelihood_ratio(sum(couplings[1:], couplings[0]), modes.data.ravel()[live])
-        return log_likelihoods.sum() + ratio
+        pairs = zip(self.common_variances(values), self.cross, strict=True)
+        terms = [(variances, cross) for variances, cross in pairs if cross is not None]
+        return log_likelihoods.sum() + self.kernel.log_likelihood_ratio(modes, terms)
 
     @jax.jit
     def log_prior(self, theta: Theta) -> Float[Array, ""]:
@@ -148,26 +134,28 @@ class Model:
 
     # Samplers and sweeps use the methods below, whose `values` include the fixed parameters.
 
-    def common_variances(self, values: Values) -> list[Float[Array, " column"]]:
-        """For each common process, the variance of its sine and cosine coefficients in s^2."""
+    def _common_bin_variances(self, values: Values) -> list[Float[Array, " bin"]]:
         variances, start = [], int(np.prod(self.local_shape))
         for spectrum, bins in self.terms:
-            arguments = values[start : start + len(spectrum.priors)]
-            variances.append(
-                jnp.repeat(spectrum(self._frequencies(bins), *arguments) / self.span, 2)
-            )
+            arguments = jnp.unstack(values[start : start + len(spectrum.priors)])
+            variances.append(spectrum(self._frequencies(bins), *arguments) / self.span)
             start += len(arguments)
         return variances
 
-    def variances(self, values: Values, share: Any = 1.0) -> Float[Array, "pulsar column"]:
-        """The variance of each coefficient: red noise, plus `share` of the common processes."""
+    def common_variances(self, values: Values) -> list[Float[Array, " column"]]:
+        """For each common process, the variance of its sine and cosine coefficients in s^2."""
+        return [jnp.repeat(variances, 2) for variances in self._common_bin_variances(values)]
+
+    def variances(self, values: Values, share: Any = 1.0) -> Float[Array, "pulsar bin"]:
+        """The variance in each bin: the pulsars' own noise, plus `share` of the common processes."""
         require_float64()
-        parts = [share * variances for variances in self.common_variances(values)]
+        parts = [share * variances for variances in self._common_bin_variances(values)]
+        own = values[: np.prod(self.local_shape)].reshape(self.local_shape).T[..., None]
         if self.red_bins:
-            log10_A, gamma = values[: 2 * len(self.pulsars)].reshape(-1, 2).T[..., None]
-            red = power_law(self._frequencies(self.red_bins), log10_A, gamma) / self.span
-            parts.append(jnp.repeat(red, 2, axis=-1))
-        total = jnp.zeros((len(self.pulsars), 2 * max(self.red_bins, self.common_bins, 1)))
+            parts.append(power_law(self._frequencies(self.red_bins), *own[:2]) / self.span)
+        total = jnp.zeros((len(self.pulsars), self.kernel.bins))
+        if self.binned:
+            total += 10 ** own[-1] / self.span
         for part in parts:
             total += jnp.pad(jnp.atleast_2d(part), ((0, 0), (0, total.shape[1] - part.shape[-1])))
         return total
@@ -180,7 +168,7 @@ class Model:
 
     def whiten(self, values: Values, share: Any = 1.0) -> tuple[Float[Array, " pulsar"], Modes]:
         """Each pulsar's ln L, and the common modes, not yet scaled by any process's variances."""
-        return self.kernel.whiten(self.variances(values, share), 2 * self.common_bins)
+        return self.kernel.whiten(self.variances(values, share), self.common_bins)
 
     def _frequencies(self, bins: int) -> Float[Array, " bin"]:
         return np.arange(1.0, bins + 1) / self.span

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpta.data import CompressedArray, PulsarArray, compress
-from jaxpta.data.compression import MAX_BINS
+from jaxpta.data import AnyArray, CompressedArray, Prepared, prepare
 from jaxpta.errors import ConvergenceWarning, InputError, require_count, require_seed
 from jaxpta.inference.chains import Chains, Convergence
 from jaxpta.inference.correlation import correlation_evidence
@@ -35,12 +34,12 @@ _NOISE_ERROR = 0.1
 
 
 def detect(
-    array: PulsarArray | CompressedArray | Simulation,
+    array: AnyArray | Simulation,
     scrambles: int = 1000,
     seed: int = 0,
     *,
-    common_bins: int = 14,
-    red_bins: int = 30,
+    common_bins: int | None = None,
+    red_bins: int | None = None,
     gamma: float | None = None,
     priors: Mapping[str, Any] | None = None,
     max_draws: int = MAX_DRAWS,
@@ -57,15 +56,15 @@ def detect(
     start = time.perf_counter()
     require_count("scrambles", scrambles, 0, MAX_SCRAMBLES)
     require_count("max_draws", max_draws, 25, 1_000_000)
-    require_count("red_bins", red_bins, 0, MAX_BINS)
-    require_count("common_bins", common_bins, 1, MAX_BINS)
     require_seed(seed)
     if gamma is not None and "gw_gamma" in (priors or {}):
         raise InputError("gamma is fixed, and also has a prior under 'gw_gamma'. Give only one.")
     if gamma is not None and not -10 <= gamma <= 15:
         raise InputError(f"gamma must be from -10 to 15, not {gamma}.")
     array, injection = array if isinstance(array, Simulation) else (array, {})
-    small = compress(array, max(red_bins, common_bins), progress)
+    small, red_bins, (common_bins,) = prepare(
+        array, red_bins, {"common_bins": common_bins}, progress
+    )
     _require_usable(small, check_noise)
     model = Model(small, [Process("hd", common_bins, PowerLaw(gamma))], red_bins, priors)
     if not model.names:
@@ -133,17 +132,22 @@ def detect(
     )
 
 
-def _require_usable(small: CompressedArray, check_noise: bool) -> None:
-    empty = [name for name, basis in zip(small.names, small.basis, strict=True) if not basis.any()]
+def _require_usable(small: Prepared, check_noise: bool) -> None:
+    empty, misfits = [], []
+    if isinstance(small, CompressedArray):
+        empty = [
+            name for name, rows in zip(small.names, small.basis, strict=True) if not rows.any()
+        ]
+        misfits = small.noise_problems
     if len(small) - len(empty) < 2:
         cause = f"the timing model absorbs all the data of {', '.join(empty)}"
         raise InputError(
             "Correlations need at least two pulsars, but "
             f"{cause if empty else f'there is only {small.names[0]}'}."
         )
-    if check_noise and small.noise_problems:
+    if check_noise and misfits:
         advice = "To analyse the data as they are, pass --no-check-noise."
-        raise InputError("\n".join([*small.noise_problems, advice]))
+        raise InputError("\n".join([*misfits, advice]))
 
 
 def _against_noise(chains: Chains, rng: np.random.Generator, progress: Progress) -> Estimate:

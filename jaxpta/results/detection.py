@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpta.data import CompressedArray
+from jaxpta.data import Prepared
 from jaxpta.files import PathLike
 from jaxpta.inference.chains import Convergence
 from jaxpta.inference.diagnostics import Estimate
@@ -34,7 +34,7 @@ class Detection:
     `problems` says why a run did not converge.
     """
 
-    array: CompressedArray
+    array: Prepared
     settings: dict[str, Any]
     priors: dict[str, Prior]
     ln_bf_hd_curn: Estimate

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxpta.data import CompressedArray
+from jaxpta.data import BinnedArray, CompressedArray, Prepared
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike, atomic
 from jaxpta.inference.chains import Convergence
@@ -74,13 +74,15 @@ def _to_tree(result: Detection) -> xr.DataTree:
         fields = {name: v for name, v in table._asdict().items() if isinstance(v, np.ndarray)}
         return xr.Dataset({name: ((axis, "word")[: v.ndim], v) for name, v in fields.items()})
 
-    data = {
-        "positions": (("pulsar", "xyz"), array.positions),
-        "basis": (("pulsar", "row", "column"), array.basis),
-        "data": (("pulsar", "row"), array.data),
-        "misfits": ("pulsar", list(array.misfits)),
-        "span": array.span,
-    }
+    data: dict[str, Any] = {"positions": (("pulsar", "xyz"), array.positions), "span": array.span}
+    if isinstance(array, BinnedArray):
+        data |= {"residuals": (("pulsar", "sample"), array.residuals), "cadence": array.cadence}
+    else:
+        data |= {
+            "basis": (("pulsar", "row", "column"), array.basis),
+            "data": (("pulsar", "row"), array.data),
+            "misfits": ("pulsar", list(array.misfits)),
+        }
     order = (("place", "chain_and_draw"), result.draw_order)
     groups = {
         "/": xr.Dataset(
@@ -124,13 +126,19 @@ def _from_tree(tree: xr.DataTree) -> Detection:
     def text(group: str, name: str) -> tuple[str, ...]:
         return tuple(map(str, read(group, name)[0]))
 
-    positions, span, basis, data = read("observed_data", "positions", "span", "basis", "data")
-    pulsars, misfits = text("observed_data", "pulsar"), text("observed_data", "misfits")
+    pulsars, (positions,) = text("observed_data", "pulsar"), read("observed_data", "positions")
+    array: Prepared
+    if "residuals" in tree["observed_data"]:
+        array = BinnedArray(pulsars, positions, *read("observed_data", "cadence", "residuals"))
+    else:
+        span, basis, data = read("observed_data", "span", "basis", "data")
+        misfits = text("observed_data", "misfits")
+        array = CompressedArray(pulsars, positions, float(span), basis, data, misfits)
     r_hat, size = read("convergence", "r_hat", "effective_size")
     scalars = {name: record(name) for name in _PLAIN}
     scalars |= {name: Estimate(*record(name)) for name in _ESTIMATES}
     return Detection(
-        array=CompressedArray(pulsars, positions, float(span), basis, data, misfits),
+        array=array,
         priors={name: KINDS[kind](*fields) for name, (kind, *fields) in record("priors").items()},
         os_snr_draws=read("optimal_statistic", "snr")[0],
         correlations=BinnedCorrelations(*read("optimal_statistic", *BinnedCorrelations._fields)),

@@ -53,7 +53,7 @@ def optimal_statistic(model: Model, theta: Float[Array, " free"]) -> OptimalStat
     """
     if len(model.cross) != 1 or model.cross[0] is None:
         raise InputError("The optimal statistic needs a model like common=[Process('hd')].")
-    return _statistic(whiten(model, model.space.complete(theta)), model.cross[0])
+    return _statistic(whiten(model, model.space.complete(theta), model.common_bins), model.cross[0])
 
 
 @jax.jit

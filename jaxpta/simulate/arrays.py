@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxpta.data import Pulsar, PulsarArray
+from jaxpta.data import BinnedArray, Pulsar, PulsarArray
 from jaxpta.data.compression import fourier_columns
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.errors import InputError, require_count, require_seed
@@ -22,8 +22,12 @@ _START = 55000 * DAY
 class Simulation(NamedTuple):
     """An array, and the values that made it under their parameter names."""
 
-    array: PulsarArray
+    array: PulsarArray | BinnedArray
     injection: dict[str, float]
+
+
+def simulated_names(count: int) -> list[str]:
+    return [f"SIM{index:0{len(str(count))}d}" for index in range(count)]
 
 
 def simulate_array(
@@ -53,8 +57,7 @@ def simulate_array(
     pattern = Process(correlation).matrix(positions)
     background = draw_coefficients(rng, variances(log10_A, gamma), pattern)
     injection, members = {"gw_log10_A": log10_A, "gw_gamma": gamma}, []
-    for index, position in enumerate(positions):
-        name = f"SIM{index:0{len(str(pulsars))}d}"
+    for index, (name, position) in enumerate(zip(simulated_names(pulsars), positions, strict=True)):
         red = rng.uniform(-14.8, -13.5) if index % 3 == 0 else -19.0, rng.uniform(1.5, 4.0)
         injection |= {f"{name}_red_noise_log10_A": red[0], f"{name}_red_noise_gamma": red[1]}
         coefficients = background[index] + draw_coefficients(rng, variances(*red), np.eye(1))[0]

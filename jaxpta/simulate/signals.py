@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxpta.data import CompressedArray, PulsarArray, compress
+from jaxpta.data import AnyArray, BinnedArray, CompressedArray, Prepared, prepare
 from jaxpta.likelihood import Model, Process
+from jaxpta.likelihood.process import bins_by_label
 
 
 def draw_coefficients(
@@ -20,24 +21,27 @@ def draw_coefficients(
 
 
 def simulate_like(
-    array: PulsarArray | CompressedArray,
+    array: AnyArray,
     parameters: Mapping[str, float],
     common: Sequence[Process] = (),
-    red_bins: int = 30,
+    red_bins: int | None = None,
     seed: int = 0,
-) -> CompressedArray:
+) -> Prepared:
     """New data for the same observations, drawn from `Model(array, common, red_bins)`.
 
-    The TOAs, white noise and timing models stay those of `array`; its residuals are not used.
+    The times, fixed white noise and timing models stay those of `array`; its residuals are not used.
     """
-    small = compress(array, max(1, red_bins, *(process.bins for process in common)))
-    small = replace(small, misfits=("",) * len(small))
+    small = prepare(array, red_bins, bins_by_label(common))[0]
+    if isinstance(small, CompressedArray):
+        small = replace(small, misfits=("",) * len(small))
     model, rng = Model(small, common, red_bins), np.random.default_rng(seed)
     values = model.space.complete(model.parameters(parameters))
-    red = np.asarray(model.variances(values, share=0.0))
-    coefficients = draw_coefficients(rng, red, np.eye(len(small)))
+    own = np.repeat(model.variances(values, share=0.0), 2, axis=-1)
+    coefficients = draw_coefficients(rng, np.asarray(own), np.eye(len(small)))
     for process, variances in zip(common, model.common_variances(values), strict=True):
         drawn = draw_coefficients(rng, np.asarray(variances), process.matrix(small.positions))
         coefficients[:, : len(variances)] += drawn
+    if isinstance(small, BinnedArray):
+        return small.with_coefficients(coefficients)
     signal = np.einsum("pij,pj->pi", small.basis, coefficients)
     return replace(small, data=signal + rng.normal(size=signal.shape))

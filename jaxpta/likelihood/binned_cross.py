@@ -1,0 +1,143 @@
+"""Cross terms of evenly sampled data: one small matrix for each frequency bin.
+
+With each pulsar whitened, bin `k` has the covariance `A_k = I + sum of s_k G s_k` over the common
+processes. The sines share one timing parameter for each pulsar, and the cosines another, with unit
+columns `q`. Integrating them out couples the bins through `T = I + sum of q_k (A_k^-1 - I) q_k`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxpta import packed
+from jaxpta.linalg import diagonal, inverse_factor
+
+# Bins that a CPU takes at once: enough to fill its vector registers, few enough to stay in cache.
+_TILE = 32
+# The same for the gradient's square matrices, in numbers.
+_SQUARE_TILE = 120_000
+
+
+class Bins(NamedTuple):
+    """`s`, the whitened data with the timing fit taken off, `q`, and each bin's number of data.
+
+    Bins that are left out have no cross terms.
+    """
+
+    scales: Float[Array, "process pulsar bin"]
+    data: Float[Array, "2 pulsar bin"]
+    timing: Float[Array, "2 pulsar bin"]
+    counts: Float[Array, " bin"]
+
+
+class _Solved(NamedTuple):
+    """The two terms; `A^-1 - I`; the timing parameters' new fit, and its covariance `T^-1`."""
+
+    gain: Float[Array, ""]
+    log_det: Float[Array, ""]
+    changes: Float[Array, "tile pulsar half lane"]
+    fit: Float[Array, "2 pulsar"]
+    covariance: Float[Array, "2 pulsar pulsar"]
+
+
+def _solve(bins: Bins, crosses: Array, lanes: int) -> _Solved:
+    identity = packed.identity(crosses.shape[-1])
+    patterns = [packed.pack(cross)[..., None] for cross in crosses]
+
+    def tiled(field: Array) -> Array:
+        field = jnp.pad(field, [(0, 0)] * (field.ndim - 1) + [(0, -field.shape[-1] % lanes)])
+        return jnp.moveaxis(field.reshape(*field.shape[:-1], -1, lanes), -2, 0)
+
+    def add(sums: list[Array], tile: Bins) -> tuple[list[Array], tuple[Array, ...]]:
+        terms = (
+            packed.outer(s) * pattern for s, pattern in zip(tile.scales, patterns, strict=True)
+        )
+        inverse, log_dets = packed.invert(sum(terms) + identity)
+        change = inverse - identity
+        sums = [
+            total + packed.outer(q) * change for total, q in zip(sums, tile.timing, strict=True)
+        ]
+        return sums, (packed.multiply(change, tile.data), log_dets, change)
+
+    tiles, empty = Bins(*map(tiled, bins)), jnp.zeros((*identity.shape[:2], lanes))
+    sums, (shifts, log_dets, changes) = lax.scan(add, [empty, empty], tiles)
+    root = inverse_factor(jnp.stack([packed.unpack(s.sum(-1) + identity[..., 0]) for s in sums]))
+    covariance, pull = root.mT @ root, (tiles.timing * shifts).sum(0).sum(-1)
+    fit = (covariance * pull[:, None]).sum(-1)
+    gain = jnp.vdot(fit, pull) - jnp.vdot(tiles.data, shifts)
+    log_det = jnp.vdot(tiles.counts, log_dets) - 2 * jnp.log(diagonal(root)).sum()
+    return _Solved(gain, log_det, changes, fit, covariance)
+
+
+def _for_each_platform(function: Callable[[Bins, Array, int], Any]) -> Callable[[Bins, Array], Any]:
+    """A CPU goes tile by tile, also through chains and skies; an accelerator takes all at once."""
+
+    def chosen(bins: Bins, crosses: Array) -> Any:
+        count = len(bins.counts)
+        return lax.platform_dependent(
+            bins,
+            crosses,
+            cpu=jax.custom_batching.sequential_vmap(lambda *args: function(*args, _TILE)),
+            default=lambda *args: function(*args, count),
+        )
+
+    return chosen
+
+
+@_for_each_platform
+def log_determinant(
+    bins: Bins, crosses: Float[Array, "process pulsar pulsar"], lanes: int
+) -> Array:
+    """`ln det(I + M)`."""
+    return _solve(bins, crosses, lanes).log_det
+
+
+@_for_each_platform
+def _ratio(bins: Bins, crosses: Array, lanes: int) -> Array:
+    solved = _solve(bins, crosses, lanes)
+    return (solved.gain - solved.log_det) / 2
+
+
+@_for_each_platform
+def _ratio_and_slopes(bins: Bins, crosses: Array, lanes: int) -> tuple[Array, tuple[Array, ...]]:
+    solved, size = _solve(bins, crosses, lanes), crosses.shape[-1]
+
+    def slopes(arguments: tuple[Array, Bins]) -> tuple[Array, ...]:
+        change, (scales, data, timing, count) = packed.unpack(arguments[0]), arguments[1]
+        inverse, left = change + jnp.eye(size), data - timing * solved.fit
+        shift = left @ change
+        spread = sum(q[:, None] * c * q for q, c in zip(timing, solved.covariance, strict=True))
+        # Twice the derivative with respect to A.
+        slope = inverse @ spread @ inverse - count * inverse
+        slope += sum(column[:, None] * column for column in left + shift)
+        pairs = zip(solved.covariance, timing, strict=True)
+        return (
+            jnp.stack([(slope * g * s).sum(-1) for g, s in zip(crosses, scales, strict=True)]),
+            -shift,
+            solved.fit * shift - jnp.stack([(change * c * q).sum(-1) for c, q in pairs]),
+        )
+
+    changes = lax.collapse(jnp.moveaxis(solved.changes, -1, 1), 0, 2)[: len(bins.counts)]
+    by_bin = jax.tree.map(partial(jnp.moveaxis, source=-1, destination=0), bins)
+    batch = lanes * 2 ** max(0, (_SQUARE_TILE // (size**2 * lanes)).bit_length() - 1)
+    found = lax.map(slopes, (changes, by_bin), batch_size=batch)
+    return (solved.gain - solved.log_det) / 2, tuple(jnp.moveaxis(part, 0, -1) for part in found)
+
+
+@jax.custom_jvp
+def log_likelihood_ratio(
+    bins: Bins, crosses: Float[Array, "process pulsar pulsar"]
+) -> Float[Array, ""]:
+    """ln L with cross terms minus ln L without, exactly. `crosses` count as constants."""
+    return _ratio(bins, crosses)
+
+
+@log_likelihood_ratio.defjvp
+def _(primals: tuple[Bins, Array], tangents: tuple[Bins, Array]) -> tuple[Array, Array]:
+    value, slopes = _ratio_and_slopes(*primals)
+    return value, sum(map(jnp.vdot, slopes, tangents[0]), jnp.zeros(()))
