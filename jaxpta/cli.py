@@ -2,9 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,10 +16,12 @@ import rich.progress
 import typer
 
 import jaxpta
+from jaxpta.data import AnyArray
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.files import require_writable
 from jaxpta.pipelines.detection import MAX_DRAWS
+from jaxpta.pipelines.evidences import checkpoints_in
 from jaxpta.results.storage import paths_in
 from jaxpta.running import Progress
 
@@ -29,6 +32,20 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 class Method(StrEnum):
     fast = "fast"
+    tempering = "tempering"
+
+
+class Simulated(StrEnum):
+    toas = "toas"
+    binned = "binned"
+    ipta = "ipta"
+
+
+_SIMULATORS: dict[Simulated, Callable[..., jaxpta.Simulation]] = {
+    Simulated.toas: jaxpta.simulate_array,
+    Simulated.binned: jaxpta.simulate_binned,
+    Simulated.ipta: partial(jaxpta.simulate_binned, "ipta"),
+}
 
 
 Noise = Annotated[
@@ -38,7 +55,6 @@ Convention = Annotated[
     str | None,
     typer.Option(help="How EQUAD is meant, whatever its keys say: enterprise or temponest."),
 ]
-RedBins = Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Pulsars = Annotated[
     list[str] | None, typer.Option("--pulsar", help="Use only this pulsar. Repeat for more.")
@@ -58,13 +74,22 @@ def detect(
         list[Path] | None,
         typer.Argument(help="Feather files, their folder, or an .npz file. With none, simulate."),
     ] = None,
-    common_bins: Annotated[int, typer.Option(help="Frequencies of the common process.")] = 14,
-    red_bins: RedBins = 30,
+    common_bins: Annotated[
+        int | None, typer.Option(help="Frequencies of the common process: 14, or all if binned.")
+    ] = None,
+    red_bins: Annotated[
+        int | None, typer.Option(help="Frequencies of each red noise: 30, or all if binned.")
+    ] = None,
     gamma: Annotated[
         str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")
     ] = None,
     scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
-    method: Annotated[Method, typer.Option(case_sensitive=False)] = Method.fast,
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="Tempering is a slow cross-check.")
+    ] = Method.fast,
+    simulate: Annotated[
+        Simulated | None, typer.Option(case_sensitive=False, help="What to simulate without DATA.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     noise: Noise = None,
     convention: Convention = None,
@@ -80,14 +105,17 @@ def detect(
     """Bayes factors, the posterior of the common process, and a p-value from sky scrambles."""
     out = out.expanduser()
     require_writable(paths_in(out), overwrite)
-    source: jaxpta.PulsarArray | jaxpta.CompressedArray | jaxpta.Simulation
+    checkpoint = out / "checkpoints" if method is Method.tempering else None
+    source: AnyArray | jaxpta.Simulation
+    if data and simulate:
+        raise InputError("Give either DATA or --simulate, not both.")
     if data:
         source = jaxpta.load(data, noise, convention).select(pulsars, mjd)
     elif noise or convention:
         raise InputError("--noise and --convention need DATA; without it, an array is simulated.")
     else:
         print("No DATA given: analysing a simulated array with an injected background.")
-        array, injection = jaxpta.simulate_array(seed=seed)
+        array, injection = _SIMULATORS[simulate or Simulated.toas](seed=seed)
         source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
     with (
         _progress_bars() as progress,
@@ -97,12 +125,14 @@ def detect(
             source,
             scrambles,
             seed,
+            method=method.value,
             common_bins=common_bins,
             red_bins=red_bins,
             gamma=None if gamma is None else _number("--gamma", gamma),
             priors=read_dictionary(priors) if priors else None,
             max_draws=max_draws,
             check_noise=check_noise,
+            checkpoint=checkpoint,
             progress=progress,
         )
     try:
@@ -113,13 +143,18 @@ def detect(
     if not result.converged:
         print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
         raise typer.Exit(NOT_CONVERGED)
+    if checkpoint:
+        for path in checkpoints_in(checkpoint):
+            path.unlink()
+        with suppress(OSError):  # it may hold files of the user's
+            checkpoint.rmdir()
 
 
 @app.command()
 def compress(
     data: Annotated[list[Path], typer.Argument(help="Feather files or their folder.")],
     out: Annotated[Path, typer.Option(help="The .npz file to write.")],
-    red_bins: RedBins = 30,
+    red_bins: Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")] = 30,
     noise: Noise = None,
     convention: Convention = None,
     pulsars: Pulsars = None,

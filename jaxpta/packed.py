@@ -51,7 +51,7 @@ def identity(size: int) -> Float[np.ndarray, "n half 1"]:
     return np.equal(*_indices(size)).astype(float)[..., None]
 
 
-def outer(vectors: Float[Array, "n *batch"]) -> Packed:
+def outer(vectors: Float[Array, " n *batch"]) -> Packed:
     """`v v'` for each vector."""
     return vectors[:, None] * _take(vectors, _indices(len(vectors))[1])
 

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +27,9 @@ class Uniform(NamedTuple):
     def quantile(self, level: Array) -> Array:
         return self.low + (self.high - self.low) * level
 
+    def level(self, value: Array) -> Array:
+        return (value - self.low) / (self.high - self.low)
+
 
 class LinearExp(NamedTuple):
     """For a `log10_A` from `low` to `high`: flat in `A` itself, as upper limits use."""
@@ -40,6 +43,10 @@ class LinearExp(NamedTuple):
 
     def quantile(self, level: Array) -> Array:
         return self.high + jnp.log10(level + (1 - level) * 10.0 ** (self.low - self.high))
+
+    def level(self, value: Array) -> Array:
+        bottom = 10.0 ** (self.low - self.high)
+        return (10.0 ** (value - self.high) - bottom) / (1 - bottom)
 
 
 class Normal(NamedTuple):
@@ -61,6 +68,10 @@ class Normal(NamedTuple):
         below, above = self._levels()
         return self.mean + self.sd * ndtri(below + level * (above - below))
 
+    def level(self, value: Array) -> Array:
+        below, above = self._levels()
+        return (ndtr((value - self.mean) / self.sd) - below) / (above - below)
+
 
 class Fixed(NamedTuple):
     """A parameter held at `value`. A plain number means the same."""
@@ -80,6 +91,9 @@ class Fixed(NamedTuple):
 
     def quantile(self, level: Array) -> Array:
         return self.value + jnp.zeros_like(level)
+
+    def level(self, value: Array) -> Array:
+        return jnp.full_like(value, 0.5)
 
 
 Prior = Uniform | LinearExp | Normal | Fixed
@@ -140,12 +154,19 @@ class JointPrior:
 
     def from_normal(self, scores: Float[Array, " parameter"]) -> Float[Array, " parameter"]:
         """Map standard normal variables to the prior. Samplers work on them: they have no edge."""
-        if not self.stacks:
-            return scores
         levels = jnp.clip(ndtr(scores), 1e-300, 1 - 1e-16)
+        return self._each(lambda stack, level: stack.quantile(level), levels)
+
+    def to_normal(self, values: Float[Array, " parameter"]) -> Float[Array, " parameter"]:
+        """The inverse of `from_normal`. It is not finite outside the support."""
+        return ndtri(self._each(lambda stack, value: stack.level(value), values))
+
+    def _each(self, function: Callable[[Prior, Array], Array], vector: Array) -> Array:
+        if not self.stacks:
+            return vector
         pairs = zip(self.stacks, self.places, strict=True)
-        values = jnp.concatenate([stack.quantile(levels[np.array(at)]) for stack, at in pairs])
-        return values[np.argsort(np.concatenate(self.places))]
+        found = jnp.concatenate([function(stack, vector[np.array(at)]) for stack, at in pairs])
+        return found[np.argsort(np.concatenate(self.places))]
 
     def unstack(self) -> list[Prior]:
         """The prior of each parameter, in order."""

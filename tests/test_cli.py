@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import subprocess
 import sys
@@ -75,3 +76,26 @@ def test_bad_input_gives_a_message_and_writes_nothing(run, arguments, words):
     assert words in done.stderr
     assert "Traceback" not in done.stderr
     assert not (run.folder / "never").exists()
+
+
+def test_tempering_timing_data_agrees_with_the_fast_method_and_tidies_up(run):
+    summaries = []
+    for method in ("fast", "tempering"):
+        done = run(
+            "detect", "data", "--out", method, *SMALL, "--method", method, "--scrambles", "5"
+        )
+        assert done.returncode == 0, done.stderr
+        summaries.append(json.loads((run.folder / method / "summary.json").read_text()))
+    assert summaries[1]["settings"]["method"] == "tempering"
+    assert len(list((run.folder / "tempering").iterdir())) == 3
+    for key in ("ln_evidence_noise", "ln_evidence_curn", "ln_evidence_hd"):
+        error = math.hypot(*(summary[f"{key}_error"] for summary in summaries))
+        assert abs(summaries[0][key] - summaries[1][key]) < 3 * error
+
+
+def test_a_simulated_binned_array_uses_all_its_bins(run):
+    chosen = ["--pulsar", "J0437-4715", "--pulsar", "J1939+2134"]
+    done = run("detect", "--simulate", "ipta", *chosen, "--out", "ipta", "--scrambles", "0")
+    assert done.returncode == 0, done.stderr
+    summary = json.loads((run.folder / "ipta/summary.json").read_text())
+    assert (summary["pulsars"], summary["settings"]["common_bins"]) == (2, 256)

@@ -27,6 +27,7 @@ def test_joint_prior_equals_scipy():
     assert joint.log_density(values) == pytest.approx(density)
     assert joint.log_density(values.at[1].set(2.1)) == -np.inf
     assert joint.unstack() == priors
+    np.testing.assert_allclose(joint.to_normal(values), [*scores[:-1], 0.0])
 
 
 @pytest.mark.parametrize(

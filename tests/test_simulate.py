@@ -26,3 +26,44 @@ def test_both_simulators_draw_from_the_stated_model():
         assert not any(small.misfits)
         assert chi_squared(small, injection) == pytest.approx(1, abs=3.5 * np.sqrt(2 / 1200))
         assert chi_squared(small, injection | {"gw_log10_A": -13.15}) > 1.3
+
+
+def test_binned_simulators_draw_from_the_stated_model():
+    errors = np.linspace(1e-7, 3e-7, 20)
+    array, injection = jaxpta.simulate_binned(20, errors, log10_A=-12.0, gamma=3.0, samples=64)
+    again = jaxpta.simulate_like(array, injection, [jaxpta.Process("hd")], seed=5)
+
+    def chi_squared(data, log10_A, correlation):
+        psd = oracles.variances(log10_A, 3.0, 32, array.span)[::2] * array.span
+        covariance = np.kron(correlation, oracles.circulant(psd, 64, array.cadence))
+        covariance += np.diag(np.repeat(errors**2, 64))
+        return data.residuals.ravel() @ np.linalg.solve(covariance, data.residuals.ravel()) / 1260
+
+    hd = oracles.hellings_downs(array.positions)
+    for data in (array, again):
+        assert chi_squared(data, -12.0, hd) == pytest.approx(1, abs=3.5 * np.sqrt(2 / 1260))
+        assert chi_squared(data, -12.15, hd) > 1.25
+        assert chi_squared(data, -12.0, hd[::-1, ::-1]) > chi_squared(data, -12.0, hd) + 0.1
+
+
+def test_the_ipta_array_has_the_papers_effective_number_of_pulsars():
+    array, weights = jaxpta.simulate_binned("IPTA", log10_A=-20).array, 1 / jaxpta.ipta_errors()
+    np.testing.assert_allclose(array.residuals.std(1) * weights, 1, atol=0.12)
+    assert weights.sum() / weights.max() == pytest.approx(4.35, abs=0.01)
+
+
+def test_the_ipta_array_lies_where_its_timing_models_put_it(shared):
+    array = jaxpta.simulate_binned("ipta").array
+    files = sorted((shared / "data/mdc1_open1").glob("*.par"))
+    assert array.names == tuple(file.stem for file in files)
+    for file, position in zip(files, array.positions, strict=True):
+        fields = dict(
+            line.split()[:2] for line in file.read_text().splitlines() if line.split()[1:]
+        )
+        hours, degrees = (
+            np.abs(np.array(fields[key].split(":"), float)) @ [1, 1 / 60, 1 / 3600]
+            for key in ("RAJ", "DECJ")
+        )
+        ra, dec = np.radians([15 * hours, -degrees if fields["DECJ"][0] == "-" else degrees])
+        true = [np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]
+        assert np.degrees(np.arccos(position @ true)) < 0.25

@@ -88,10 +88,13 @@ class Chains:
 
         parallel_map(run, range(CHAINS))
 
-    def refit(self) -> None:
-        """Fit the proposals to the draws so far."""
+    def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:
+        """Mixtures fitted to the draws so far."""
         pooled = (np.concatenate(self._stacked(field)) for field in (0, 1))
-        self.proposals = gibbs.Proposals(*map(Mixture.fit, pooled))
+        return gibbs.Proposals(*(Mixture.fit(points, prior_weight) for points in pooled))
+
+    def refit(self) -> None:
+        self.proposals = self.fitted()
 
     def tune(self) -> "Chains":
         """Warm up, refitting the proposals several times. Those draws are dropped."""

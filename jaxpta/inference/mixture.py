@@ -8,8 +8,6 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 _FITTED = 5
-# The prior keeps at least this weight, so no region is starved and importance weights are bounded.
-_PRIOR_WEIGHT = 0.05
 _MOST_POINTS = 2000
 _EM_STEPS = 25
 
@@ -30,8 +28,11 @@ class Mixture(NamedTuple):
         return cls(*jax.device_put((weights, np.zeros(shape), identity, identity)))
 
     @classmethod
-    def fit(cls, points: Float[np.ndarray, "draw batch dim"]) -> "Mixture":
-        """Maximum likelihood by expectation-maximisation, a little widened."""
+    def fit(cls, points: Float[np.ndarray, "draw batch dim"], prior_weight: float) -> "Mixture":
+        """Maximum likelihood by expectation-maximisation, a little widened.
+
+        The prior keeps at least `prior_weight`, so no region is starved and weights are bounded.
+        """
         x = np.moveaxis(points[:: -(-len(points) // _MOST_POINTS)], 0, -1)
         batch, dimensions, count = x.shape
         if dimensions == 0:
@@ -51,8 +52,8 @@ class Mixture(NamedTuple):
             # Guards a component that holds a few repeated draws against collapse.
             covariances += 3e3 * floor / (totals[..., None] + 3)
             means[:, 0], covariances[:, 0] = 0.0, np.eye(dimensions)
-            weights = (1 - _PRIOR_WEIGHT) * totals[..., 0] / totals.sum(axis=1)
-            weights[:, 0] += _PRIOR_WEIGHT
+            weights = (1 - prior_weight) * totals[..., 0] / totals.sum(axis=1)
+            weights[:, 0] += prior_weight
             precisions = np.linalg.inv(covariances)
             linear = (precisions @ means[..., None])[..., 0]
             constant = (

@@ -17,10 +17,9 @@ from jaxtyping import Array, Float
 from jaxpta import packed
 from jaxpta.linalg import diagonal, inverse_factor
 
-# Bins that a CPU takes at once: enough to fill its vector registers, few enough to stay in cache.
-_TILE = 32
-# The same for the gradient's square matrices, in numbers.
-_SQUARE_TILE = 120_000
+# A CPU takes enough bins at once to fill its vector registers, and few enough to stay in cache:
+# at least this many, and more while their square matrices hold fewer than these many numbers.
+_FEWEST_LANES, _TILE_NUMBERS, _GRADIENT_TILE_NUMBERS = 32, 16_000, 120_000
 
 
 class Bins(NamedTuple):
@@ -45,6 +44,11 @@ class _Solved(NamedTuple):
     covariance: Float[Array, "2 pulsar pulsar"]
 
 
+def _lanes(numbers: int, pulsars: int, bins: int) -> int:
+    fitting = 2 ** max(numbers // pulsars**2, _FEWEST_LANES).bit_length() // 2
+    return min(fitting, bins)
+
+
 def _solve(bins: Bins, crosses: Array, lanes: int) -> _Solved:
     identity = packed.identity(crosses.shape[-1])
     patterns = [packed.pack(cross)[..., None] for cross in crosses]
@@ -53,7 +57,7 @@ def _solve(bins: Bins, crosses: Array, lanes: int) -> _Solved:
         field = jnp.pad(field, [(0, 0)] * (field.ndim - 1) + [(0, -field.shape[-1] % lanes)])
         return jnp.moveaxis(field.reshape(*field.shape[:-1], -1, lanes), -2, 0)
 
-    def add(sums: list[Array], tile: Bins) -> tuple[list[Array], tuple[Array, ...]]:
+    def add(sums: list[Array], tile: Bins) -> tuple[list[Array], tuple[Array, Array, Array]]:
         terms = (
             packed.outer(s) * pattern for s, pattern in zip(tile.scales, patterns, strict=True)
         )
@@ -79,11 +83,12 @@ def _for_each_platform(function: Callable[[Bins, Array, int], Any]) -> Callable[
 
     def chosen(bins: Bins, crosses: Array) -> Any:
         count = len(bins.counts)
+        lanes = _lanes(_TILE_NUMBERS, crosses.shape[-1], count)
         return lax.platform_dependent(
             bins,
             crosses,
-            cpu=jax.custom_batching.sequential_vmap(lambda *args: function(*args, _TILE)),
-            default=lambda *args: function(*args, count),
+            cpu=jax.custom_batching.sequential_vmap(lambda b, c: function(b, c, lanes)),
+            default=lambda b, c: function(b, c, count),
         )
 
     return chosen
@@ -124,7 +129,7 @@ def _ratio_and_slopes(bins: Bins, crosses: Array, lanes: int) -> tuple[Array, tu
 
     changes = lax.collapse(jnp.moveaxis(solved.changes, -1, 1), 0, 2)[: len(bins.counts)]
     by_bin = jax.tree.map(partial(jnp.moveaxis, source=-1, destination=0), bins)
-    batch = lanes * 2 ** max(0, (_SQUARE_TILE // (size**2 * lanes)).bit_length() - 1)
+    batch = max(lanes, _lanes(_GRADIENT_TILE_NUMBERS, size, len(bins.counts)))
     found = lax.map(slopes, (changes, by_bin), batch_size=batch)
     return (solved.gain - solved.log_det) / 2, tuple(jnp.moveaxis(part, 0, -1) for part in found)
 

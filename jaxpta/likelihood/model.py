@@ -36,7 +36,7 @@ class _Term(NamedTuple):
 class Model:
     """Power-law red noise on `red_bins` frequencies in each pulsar, plus the `common` processes.
 
-    The timing model is marginalised. For TOAs, white noise is fixed and `red_bins` is by default 30.
+    The timing model is marginalised. For TOAs, white noise is fixed and `red_bins` defaults to 30.
     For a `BinnedArray`, each pulsar's white noise is a parameter, and the default is all bins.
     `priors` maps a parameter's name, or a family such as `red_noise_gamma` for all pulsars, to a
     pair `(low, high)`, a number (which fixes it) or a prior from `jaxpta.priors`.
@@ -147,7 +147,7 @@ class Model:
         return [jnp.repeat(variances, 2) for variances in self._common_bin_variances(values)]
 
     def variances(self, values: Values, share: Any = 1.0) -> Float[Array, "pulsar bin"]:
-        """The variance in each bin: the pulsars' own noise, plus `share` of the common processes."""
+        """The variance in each bin: the pulsars' own noise, plus `share` of the common one."""
         require_float64()
         parts = [share * variances for variances in self._common_bin_variances(values)]
         own = values[: np.prod(self.local_shape)].reshape(self.local_shape).T[..., None]

@@ -4,19 +4,19 @@ import time
 import warnings
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxpta.data import AnyArray, CompressedArray, Prepared, prepare
 from jaxpta.errors import ConvergenceWarning, InputError, require_count, require_seed
+from jaxpta.files import PathLike, require_writable
 from jaxpta.inference.chains import Chains, Convergence
-from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.diagnostics import Estimate
-from jaxpta.inference.evidence import log_evidence
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
 from jaxpta.likelihood import Model, Process
+from jaxpta.pipelines import evidences
 from jaxpta.results import Detection
 from jaxpta.results.posterior import Posterior
 from jaxpta.running import Progress, silent
@@ -27,10 +27,11 @@ from jaxpta.spectra import PowerLaw
 
 MAX_SCRAMBLES = 10_000_000
 MAX_DRAWS = 10_000
-# The targets: effective draws of each common parameter, and errors of the two ln BF.
+METHODS = ("fast", "tempering")
+# The wanted effective draws of each common parameter.
 _EFFECTIVE_SIZE = 1000
-_ERROR = 0.08
-_NOISE_ERROR = 0.1
+# Tempering has one cold chain, and keeps every step.
+_STEPS_PER_DRAW = 10
 
 
 def detect(
@@ -38,12 +39,14 @@ def detect(
     scrambles: int = 1000,
     seed: int = 0,
     *,
+    method: str = "fast",
     common_bins: int | None = None,
     red_bins: int | None = None,
     gamma: float | None = None,
     priors: Mapping[str, Any] | None = None,
     max_draws: int = MAX_DRAWS,
     check_noise: bool = True,
+    checkpoint: PathLike | None = None,
     progress: Progress = silent,
 ) -> Detection:
     """Search `array` for a power-law background with Hellings-Downs correlations.
@@ -52,11 +55,21 @@ def detect(
     Each chain runs until the result has converged, or has `max_draws` draws; an unconverged result
     says so and raises a warning. Unless `check_noise` is off, white-noise values that do not fit
     their TOAs are refused.
+
+    With the `method` "tempering", the evidences and the Hellings-Downs posterior come from parallel
+    tempering, which is far slower. It saves its state in the folder `checkpoint`, to resume from.
     """
     start = time.perf_counter()
     require_count("scrambles", scrambles, 0, MAX_SCRAMBLES)
     require_count("max_draws", max_draws, 25, 1_000_000)
     require_seed(seed)
+    if method not in METHODS:
+        raise InputError(f"method must be one of {', '.join(METHODS)}; not {method!r}.")
+    folder = None if checkpoint is None else Path(checkpoint).expanduser()
+    if folder:
+        if method != "tempering":
+            raise InputError("Only method='tempering' keeps a checkpoint.")
+        require_writable(evidences.checkpoints_in(folder), overwrite=True)
     if gamma is not None and "gw_gamma" in (priors or {}):
         raise InputError("gamma is fixed, and also has a prior under 'gw_gamma'. Give only one.")
     if gamma is not None and not -10 <= gamma <= 15:
@@ -75,42 +88,40 @@ def detect(
     progress("Sampling", 0.0)
     chains = Chains(Target.uncorrelated(model), sampling).tune()
     convergence = chains.converge(_EFFECTIVE_SIZE, max_draws, progress)
-    ln_bf_curn_noise = _against_noise(chains, integrating, progress)
+    problems = _chain_problems(convergence, model.names, len(chains))
     whiten = Whitener(model)
     # Chains that have not mixed spoil all that follows, so no more time is spent on them.
     budget = max_draws if convergence.passed else 0
-    cross = np.asarray(model.cross[0])
-    hd = correlation_evidence(chains, whiten, cross, weighting, _ERROR, budget, progress)
+    if method == "tempering" and budget:
+        found = evidences.tempered(chains, integrating, _STEPS_PER_DRAW * budget, folder, progress)
+    else:
+        found = evidences.fast(chains, whiten, (integrating, weighting), budget, progress)
+        method = "fast"
     snr_draws, snr, correlations = noise_marginalised(whiten, small.positions, chains.values)
     keys = scramble_keys(scrambling, scrambles)
-    table, order = sweep(chains, whiten, keys, hd.ln_bf, sweeping, budget, progress)
+    table, order = sweep(chains, whiten, keys, found.ln_bf_hd_curn, sweeping, budget, progress)
 
-    problems = _chain_problems(convergence, model.names, len(chains))
-    if not hd.passed:
-        problems.append(f"ln BF(HD/CURN) is not reliable to {_ERROR}: {hd.ln_bf}.")
-    if not ln_bf_curn_noise.error <= _NOISE_ERROR:
-        problems.append(f"ln BF(CURN/noise) is not reliable to {_NOISE_ERROR}: {ln_bf_curn_noise}.")
+    problems += found.problems
     if not table.passed.all():
         problems.append(f"{(~table.passed).sum():,} scrambles miss their target error.")
     if problems:
         warnings.warn("Not converged. " + " ".join(problems), ConvergenceWarning, stacklevel=2)
     curn = model.space.restrict(chains.values)
-    # A weight that could not be computed has failed the run; the rest can still be saved and shown.
-    log_weights = np.where(np.isfinite(hd.log_weights), hd.log_weights, -1e9)
     settings = {"common_bins": common_bins, "red_bins": red_bins, "scrambles": scrambles}
     settings |= {"seed": seed, "max_draws": max_draws}
     return Detection(
         array=small,
         settings={name: int(value) for name, value in settings.items()}
-        | {"gamma": None if gamma is None else float(gamma), "method": "fast"},
+        | {"gamma": None if gamma is None else float(gamma), "method": method},
         priors=model.priors,
-        ln_bf_hd_curn=hd.ln_bf,
-        ln_bf_curn_noise=ln_bf_curn_noise,
+        ln_evidence=found.ln_evidence,
+        ln_bf_hd_curn=found.ln_bf_hd_curn,
+        ln_bf_curn_noise=found.ln_bf_curn_noise,
         os_snr=snr,
         os_snr_draws=snr_draws,
         correlations=correlations,
         curn=Posterior(model.names, curn, np.zeros(curn.shape[:2])),
-        hd=Posterior(model.names, model.space.restrict(hd.draws), log_weights),
+        hd=Posterior(model.names, model.space.restrict(found.draws), found.log_weights),
         scrambles=table,
         draw_order=order,
         convergence=convergence,
@@ -119,9 +130,7 @@ def detect(
             "draws_per_chain": len(chains),
             "largest_r_hat": float(convergence.r_hat.max()),
             "smallest_effective_size": float(convergence.effective_size.min()),
-            "log_weight_sd": hd.log_weight_sd,
-            "pareto_k": hd.pareto_k,
-            "bridge_steps": hd.steps,
+            **found.diagnostics,
             "largest_scramble_error": float(table.error.max(initial=0.0)),
             "bridged_scrambles": int((table.draws == 0).sum()),
         },
@@ -148,19 +157,6 @@ def _require_usable(small: Prepared, check_noise: bool) -> None:
     if check_noise and misfits:
         advice = "To analyse the data as they are, pass --no-check-noise."
         raise InputError("\n".join([*misfits, advice]))
-
-
-def _against_noise(chains: Chains, rng: np.random.Generator, progress: Progress) -> Estimate:
-    """ln BF of the uncorrelated common process against the pulsars' own noise alone."""
-    stage, error = "Evidence against noise", _NOISE_ERROR / 1.5
-    progress(stage, 0.0)
-    chains.refit()
-    curn = log_evidence(chains.target, chains.proposals, rng, error)
-    progress(stage, 0.5)
-    noise_chains = Chains(Target.noise_only(chains.target.model), rng, like=chains).tune()
-    noise = log_evidence(noise_chains.target, noise_chains.proposals, rng, error)
-    progress(stage, 1.0)
-    return Estimate(curn.value - noise.value, float(np.hypot(curn.error, noise.error)))
 
 
 def _chain_problems(convergence: Convergence, names: tuple[str, ...], draws: int) -> list[str]:

@@ -29,6 +29,7 @@ COMMON = {"log10_A": "gw_log10_A", "gamma": "gw_gamma"}
 class Detection:
     """What an array says about a gravitational-wave background. Check `converged` first.
 
+    `ln_evidence` has the keys noise, curn and hd.
     `curn` and `hd` are the two posteriors. A scramble's ln BF comes from the first
     `scrambles.draws` of the CURN draws, taken in `draw_order`, whose rows are (chain, draw).
     `problems` says why a run did not converge.
@@ -37,6 +38,7 @@ class Detection:
     array: Prepared
     settings: dict[str, Any]
     priors: dict[str, Prior]
+    ln_evidence: dict[str, Estimate]
     ln_bf_hd_curn: Estimate
     ln_bf_curn_noise: Estimate
     os_snr: Estimate
@@ -83,6 +85,7 @@ class Detection:
         estimates = {
             key: getattr(self, key) for key in ("ln_bf_hd_curn", "ln_bf_curn_noise", "os_snr")
         }
+        estimates |= {f"ln_evidence_{key}": value for key, value in self.ln_evidence.items()}
         for key, name in COMMON.items():
             median, *bounds = self.interval(name)
             summary |= {key: median, f"{key}_interval": bounds}

@@ -60,7 +60,9 @@ def open_result(folder: PathLike) -> Detection:
 
 def _to_tree(result: Detection) -> xr.DataTree:
     array = result.array
-    record = {name: getattr(result, name) for name in (*_ESTIMATES, *_PLAIN, "problems")}
+    record = {
+        name: getattr(result, name) for name in (*_ESTIMATES, *_PLAIN, "ln_evidence", "problems")
+    }
     record["priors"] = {name: [type(p).__name__, *p] for name, p in result.priors.items()}
     record["chains_passed"] = result.convergence.passed
     attributes = {name: json.dumps(value) for name, value in record.items()}
@@ -140,6 +142,7 @@ def _from_tree(tree: xr.DataTree) -> Detection:
     return Detection(
         array=array,
         priors={name: KINDS[kind](*fields) for name, (kind, *fields) in record("priors").items()},
+        ln_evidence={name: Estimate(*pair) for name, pair in record("ln_evidence").items()},
         os_snr_draws=read("optimal_statistic", "snr")[0],
         correlations=BinnedCorrelations(*read("optimal_statistic", *BinnedCorrelations._fields)),
         curn=Posterior(text("curn", "parameter"), *read("curn", "draws", "log_weights")),

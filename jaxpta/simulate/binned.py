@@ -56,7 +56,7 @@ def simulate_binned(
         positions = np.asarray(random_positions(jax.random.key(rng.integers(2**32)), pulsars))
     sd = default if errors is None else np.asarray(errors, dtype=float)
     if sd.shape not in [(), (len(names),)] or not ((sd > 0) & (sd < 1)).all():
-        raise InputError(f"errors must be one or {len(names)} positive times in seconds: {errors}")
+        raise InputError(f"errors must be one or {len(names)} positive times in seconds: {sd}")
     sd = np.broadcast_to(sd, len(names))
 
     white = BinnedArray(tuple(names), positions, _CADENCE, rng.normal(0, sd, (samples, len(sd))).T)

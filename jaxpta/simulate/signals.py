@@ -29,7 +29,7 @@ def simulate_like(
 ) -> Prepared:
     """New data for the same observations, drawn from `Model(array, common, red_bins)`.
 
-    The times, fixed white noise and timing models stay those of `array`; its residuals are not used.
+    The times, fixed white noise and timing models stay those of `array`, but not its residuals.
     """
     small = prepare(array, red_bins, bins_by_label(common))[0]
     if isinstance(small, CompressedArray):

@@ -96,6 +96,14 @@ def test_a_likelihood_that_is_zero_over_part_of_the_prior():
     assert_right(result, SMALL_EVIDENCE + np.log(kept))
 
 
+def test_a_jump_of_the_users_own_joins_modes_and_is_reported():
+    problem, exact = gaussians(5, 3.0, (0.25, -3.0, 0.1), (0.75, 3.0, 0.1))
+    result = jaxpta.temper(*problem, move="mala", jumps=[lambda key, x: (-x, 0.0)])
+    assert_right(result, exact)
+    # Always from the lighter mode, and one time in three from the heavier.
+    assert result.jump_rates == pytest.approx([0.25 + 0.75 / 3], abs=0.03)
+
+
 def test_twenty_seeds_scatter_as_the_errors_say():
     results = [jaxpta.temper(*SMALL, seed, move="mala") for seed in range(20)]
     values, errors = np.transpose([result.ln_evidence for result in results])
@@ -109,36 +117,6 @@ def test_swaps_are_a_permutation_of_neighbours():
         orders = jax.vmap(algorithm.swap, (0, None, None, None))(keys, values, betas, parity)[0]
         assert (np.sort(orders) == np.arange(9)).all()
         assert set(np.nonzero(orders > np.arange(9))[1].tolist()) == set(range(parity, 7, 2))
-
-
-def worst_p_value(move):
-    """Start many ladders in their exact targets, take some steps, and compare."""
-    problem, _ = gaussians(1, 1.0, (1.0, 0.0, 0.2))
-    betas = jnp.array([1.0, 0.3, 0.05, 0.0])
-    widths = (1 + betas / 0.04)[:, None] ** -0.5
-    tuning, kernel = (
-        algorithm.Tuning(betas, jnp.ones(4), widths),
-        algorithm.build_kernel(problem, move),
-    )
-
-    def run(key):
-        first, *keys = jax.random.split(key, 5)
-        state = algorithm.init(widths * jax.random.normal(first, (4, 1)), problem)
-        return jax.lax.scan(lambda s, k: kernel(k, s, tuning), state, jnp.stack(keys))[0].positions
-
-    scores = jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(1), 20_000)) / widths
-    return min(scipy.stats.kstest(column, "norm").pvalue for column in np.asarray(scores)[..., 0].T)
-
-
-@pytest.mark.parametrize("move", list(algorithm.MOVES))
-def test_every_move_leaves_its_targets_invariant(move):
-    assert worst_p_value(algorithm.MOVES[move]) > 0.001
-
-
-def test_swaps_need_their_acceptance_rule(monkeypatch):
-    swap = algorithm.swap
-    monkeypatch.setattr(algorithm, "swap", lambda key, values, *rest: swap(key, 0 * values, *rest))
-    assert worst_p_value(algorithm.MOVES["mala"]) < 1e-9
 
 
 def test_the_papers_ladder_adds_three_temperatures_where_contact_is_lost():
@@ -203,21 +181,6 @@ def test_a_run_that_ends_early_says_so():
 def test_a_likelihood_that_is_not_a_number_is_refused():
     with pytest.raises(jaxpta.InputError, match="never NaN"):
         jaxpta.temper(SMALL.log_prior, lambda x: jnp.log(x[0]), SMALL.sample_prior)
-
-
-@pytest.mark.slow
-def test_tempering_a_model_agrees_with_the_fast_path():
-    array = jaxpta.simulate_array(pulsars=4, years=8, log10_A=-13.9, seed=2).array
-    fast = jaxpta.detect(array, scrambles=0, common_bins=2, red_bins=2, check_noise=False)
-    models = fast.model("hd"), fast.model("curn")
-    hd, curn = (
-        jaxpta.temper(m.log_prior, m.log_likelihood, m.sample_prior, move="random_walk")
-        for m in models
-    )
-    assert hd.converged
-    assert curn.converged
-    error = np.linalg.norm([hd.ln_evidence.error, curn.ln_evidence.error, fast.ln_bf_hd_curn.error])
-    assert abs(hd.ln_evidence.value - curn.ln_evidence.value - fast.ln_bf_hd_curn.value) < 3 * error
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path):

@@ -48,6 +48,8 @@ def test_an_unconverged_run_says_so_everywhere(simulation):
         ({"scrambles": 10**9}, "10,000,000"),
         ({"priors": {"gw_log10_A": (1e-16, 1e-14)}}, "gw_log10_A.*log10 of a strain"),
         ({"seed": -1}, "seed"),
+        ({"method": "nested"}, "fast, tempering"),
+        ({"checkpoint": "folder"}, "Only method='tempering'"),
         ({"common_bins": 0}, "common_bins"),
         ({"gamma": float("nan")}, "gamma"),
         ({"gamma": 4.0, "priors": {"gw_gamma": (1, 5)}}, "only one"),

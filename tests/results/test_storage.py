@@ -98,3 +98,9 @@ def test_files_of_format_1_open():
         result.scrambles.ln_bf, dense_scramble_bayes_factors(result, range(3)), atol=0.05
     )
     np.testing.assert_array_equal(jaxpta.load(STORED / "array-1.npz").basis, result.array.basis)
+
+
+def test_an_evenly_sampled_array_of_format_1_opens():
+    array = jaxpta.load(STORED / "binned-1.npz")
+    assert (array.names, array.cadence) == (("SIM0", "SIM1"), 604800)
+    np.testing.assert_array_equal(array.residuals, np.load(STORED / "binned-1.npz")["residuals"])

@@ -10,14 +10,12 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpta.inference.tempering import algorithm
-from jaxpta.inference.tempering.algorithm import Move, Problem, TemperingState, Tuning
+from jaxpta.inference.tempering.algorithm import Jumps, Move, Problem, TemperingState, Tuning
 from jaxpta.inference.tempering.ladders import Ladder
-
-STEPS = 64
 
 
 class Block(NamedTuple):
-    """What is kept of `STEPS` steps. All but the first two fields are means over them."""
+    """What is kept of a block of steps. All but the first two fields are means over them."""
 
     draws: Float[Array, "step dim"]
     log_likelihoods: Float[Array, "step rung"]
@@ -25,23 +23,33 @@ class Block(NamedTuple):
     variance: Float[Array, "rung dim"]
     acceptance: Float[Array, " rung"]
     swap_rates: Float[Array, " rung-1"]
+    jump_rates: Float[Array, " turn"]
     round_trips: Float[Array, ""]
 
 
-start = jax.jit(algorithm.init, static_argnames="problem")
+start = jax.jit(algorithm.init)
 
 
-@partial(jax.jit, static_argnames=("problem", "move"))
+@jax.jit
+def prior_draws(key: PRNGKeyArray, problem: Problem) -> tuple[Array, Array]:
+    """Some draws from the prior, and its log density at them."""
+    draws = jax.vmap(problem.sample_prior)(jax.random.split(key, 64))
+    return draws, jax.vmap(problem.log_prior)(draws)
+
+
+@partial(jax.jit, static_argnames=("move", "steps"))
 def run_block(
     key: PRNGKeyArray,
     state: TemperingState,
     tuning: Tuning,
     gain: float,
     problem: Problem,
+    jumps: Jumps,
     move: Move,
+    steps: int,
 ) -> tuple[TemperingState, Tuning, Block]:
     """With a `gain` above 0, each rung's step size adapts towards the move's best acceptance."""
-    kernel = algorithm.build_kernel(problem, move)
+    kernel = algorithm.build_kernel(problem, move, jumps)
 
     def step(carry: tuple[TemperingState, Tuning], key: PRNGKeyArray) -> tuple[tuple, tuple]:
         state, tuning = carry
@@ -54,7 +62,7 @@ def run_block(
         )
 
     (state, tuning), (positions, log_likelihoods, info) = lax.scan(
-        step, (state, tuning), jax.random.split(key, STEPS)
+        step, (state, tuning), jax.random.split(key, steps)
     )
     means = (positions.mean(0), positions.var(0), *(field.astype(float).mean(0) for field in info))
     return state, tuning, Block(positions[:, 0], log_likelihoods, *means)

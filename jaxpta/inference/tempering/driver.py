@@ -2,11 +2,13 @@
 
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.errors import (
@@ -19,11 +21,12 @@ from jaxpta.errors import (
 from jaxpta.files import PathLike, require_writable
 from jaxpta.inference.diagnostics import MAX_R_HAT, Estimate, r_hat_and_size
 from jaxpta.inference.tempering import evidence
-from jaxpta.inference.tempering.algorithm import MOVES, LogDensity, Problem
+from jaxpta.inference.tempering.algorithm import MOVES, Jump, Jumps, LogDensity, Problem
 from jaxpta.inference.tempering.ladders import LADDERS
 from jaxpta.inference.tempering.run import Record, Run
 from jaxpta.running import Progress, silent
 
+_BLOCK_STEPS = 64
 _FEWEST_BATCHES, _CHECK_EVERY = 96, 16
 _FEWEST_ROUND_TRIPS = 50
 _FEWEST_INDEPENDENT = 80
@@ -36,6 +39,7 @@ class Tempered:
 
     `ln_evidence` is by stepping stones, and `ln_evidence_thermodynamic` by thermodynamic
     integration. `acceptance` is of the moves at each of `betas`, and `swap_rates` between them.
+    `jump_rates` has each jump's acceptance at the posterior.
     """
 
     draws: np.ndarray
@@ -44,6 +48,7 @@ class Tempered:
     betas: np.ndarray
     acceptance: np.ndarray
     swap_rates: np.ndarray
+    jump_rates: np.ndarray
     round_trips: int
     steps: int
     problems: tuple[str, ...]
@@ -72,6 +77,7 @@ def temper(
     *,
     move: str = "hmc",
     ladder: str = "equalised",
+    jumps: Sequence[Jump] = (),
     error: float = 0.1,
     max_steps: int = 1_000_000,
     checkpoint: PathLike | None = None,
@@ -80,8 +86,10 @@ def temper(
     """Sample a posterior over a vector by parallel tempering, until ln Z has this `error`.
 
     The three functions must work under `jit` and `vmap`. `move` is "hmc", "mala" or "random_walk",
-    which needs no gradient. `ladder` is "equalised" or "cornish-sampson". The run is saved to the
-    file `checkpoint` as it goes, and resumes from it with the draws of an unbroken run.
+    which needs no gradient. `ladder` is "equalised" or "cornish-sampson". Each step also tries
+    each of `jumps`, which takes a key and a position, and returns a proposal and ln of its Hastings
+    ratio. The run is saved to the file `checkpoint` as it goes, and resumes from it with the draws
+    of an unbroken run.
     """
     require_float64()
     require_seed(seed)
@@ -91,28 +99,11 @@ def temper(
             raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}.")
     if not error > 0:
         raise InputError(f"error must be positive, not {error}.")
-    run = Run(Problem(log_prior, log_likelihood, sample_prior), move, ladder, seed)
+    problem = Problem(*map(Partial, (log_prior, log_likelihood, sample_prior)))
+    own = Jumps(tuple(map(Partial, jumps)), jnp.arange(len(jumps)) if jumps else None)
+    run = Run(problem, MOVES[move], ladder, seed, own, _BLOCK_STEPS)
     path = None if checkpoint is None else Path(checkpoint).expanduser()
-    if path:
-        require_writable([path], overwrite=True)
-        if path.exists():
-            run.restore(path)
-    saved = time.monotonic()
-    progress("Tempering", 0.0)
-    while True:
-        batches = 0 if run.record is None else len(run.record.draws)
-        if run.record is not None and batches >= _FEWEST_BATCHES and batches % _CHECK_EVERY == 0:
-            result = _judge(run, run.record, error)
-            if result.converged or run.steps >= max_steps:
-                break
-            progress("Tempering", min(0.95, (error / result.ln_evidence.error) ** 2))
-        run.advance()
-        if path and time.monotonic() - saved > _CHECKPOINT_SECONDS:
-            run.save(path)
-            saved = time.monotonic()
-    if path:
-        run.save(path)
-    progress("Tempering", 1.0)
+    result = finish(run, error, max_steps, path, progress, "Tempering")
     if result.problems:
         warnings.warn(
             "Not converged. " + " ".join(result.problems), ConvergenceWarning, stacklevel=2
@@ -120,9 +111,39 @@ def temper(
     return result
 
 
+def finish(
+    run: Run, error: float, max_steps: int, path: Path | None, progress: Progress, stage: str
+) -> Tempered:
+    """Advance `run` until it has converged or used its steps, with a checkpoint at `path`."""
+    if path:
+        require_writable([path], overwrite=True)
+        if path.exists():
+            run.restore(path)
+    saved, done = time.monotonic(), 0.0
+    progress(stage, 0.0)
+    while True:
+        batches = 0 if run.record is None else len(run.record.draws)
+        if run.record is not None and batches >= _FEWEST_BATCHES and batches % _CHECK_EVERY == 0:
+            result = _judge(run, run.record, error)
+            if result.converged or run.steps >= max_steps:
+                break
+            done = max(done, min(0.95, done + 0.02, (error / result.ln_evidence.error) ** 2))
+        done = max(done, 0.5 * min(1.0, batches / _FEWEST_BATCHES))
+        progress(stage, done)
+        run.advance()
+        if path and time.monotonic() - saved > _CHECKPOINT_SECONDS:
+            run.save(path)
+            saved = time.monotonic()
+    if path:
+        run.save(path)
+    progress(stage, 1.0)
+    return result
+
+
 def _judge(run: Run, record: Record, error: float) -> Tempered:
     betas, draws = np.asarray(run.tuning.betas), np.concatenate(record.draws)
-    acceptance, swap_rates, trips = np.split(record.rates.mean(0), [len(betas), -1])
+    edges = [len(betas), 2 * len(betas) - 1, -1]
+    acceptance, swap_rates, jump_rates, trips = np.split(record.rates.mean(0), edges)
     round_trips = round(trips.item() * run.steps)
     stones = evidence.stepping_stone(record.batches)
     r_hat = r_hat_and_size(draws.reshape(2, -1, draws.shape[-1]))[0].max()
@@ -143,6 +164,7 @@ def _judge(run: Run, record: Record, error: float) -> Tempered:
         betas=betas,
         acceptance=acceptance,
         swap_rates=swap_rates,
+        jump_rates=jump_rates,
         round_trips=round_trips,
         steps=run.steps,
         problems=tuple(problem for passed, problem in checks if not passed),

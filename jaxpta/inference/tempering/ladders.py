@@ -20,12 +20,14 @@ class Equalised(NamedTuple):
     floor: float
 
     def first(self) -> np.ndarray:
-        return np.append(np.geomspace(1, self.floor, 15), 0.0)
+        count = 4 if self.floor > 0.02 else 8 if self.floor > 1e-3 else 16
+        return np.append(np.geomspace(1, self.floor, count - 1), 0.0)
 
     def refined(self, betas: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:
         barrier = np.append(0, np.cumsum(np.maximum(1 - swap_rates, 1e-3)))
-        # In steps of eight, since each new number of rungs is compiled anew.
-        count = np.clip(8 * math.ceil(barrier[-1] / _REJECTION / 8), len(betas), MAX_RUNGS)
+        # In steps, since each new number of rungs is compiled anew.
+        wanted = barrier[-1] / _REJECTION
+        count = np.clip(8 * math.ceil(wanted / 8) if wanted > 4 else 4, len(betas), MAX_RUNGS)
         levels = np.linspace(0, barrier[-1], count)
         spaced = self.floor * np.sinh(np.interp(levels, barrier, np.arcsinh(betas / self.floor)))
         return np.concatenate([[1.0], spaced[1:-1], [0.0]])

@@ -12,7 +12,7 @@ import numpy as np
 from jaxpta.errors import InputError
 from jaxpta.files import atomic
 from jaxpta.inference.tempering import blocks
-from jaxpta.inference.tempering.algorithm import MOVES, Problem, TemperingState, Tuning
+from jaxpta.inference.tempering.algorithm import Jumps, Move, Problem, TemperingState, Tuning
 from jaxpta.inference.tempering.evidence import Batches
 from jaxpta.inference.tempering.ladders import LADDERS
 
@@ -20,10 +20,11 @@ FORMAT_VERSION = 1
 _TUNING_BLOCKS = (1, 1, 1, 2, 2, 2, 4, 4, 4)
 # On reaching this many batches, neighbours merge in pairs.
 _MOST_BATCHES = 256
+_DRAWS_PER_BATCH = 64
 
 
 class Record(NamedTuple):
-    """One row for each batch of steps. `rates` are the means of moves, swaps and round trips."""
+    """One row for each batch of steps. `rates` are the means of `TemperingInfo`'s fields."""
 
     batches: Batches
     draws: np.ndarray
@@ -34,18 +35,28 @@ class Record(NamedTuple):
         return jax.tree.map(lambda *rows: np.concatenate(rows), *records)
 
     def halved(self) -> "Record":
-        draws = self.draws.reshape(len(self.draws) // 2, -1, self.draws.shape[-1])[:, 1::2]
+        draws = self.draws.reshape(len(self.draws) // 2, -1, self.draws.shape[-1])
+        if draws.shape[1] > _DRAWS_PER_BATCH:
+            draws = draws[:, 1::2]
         return Record(self.batches.merged(2), draws, (self.rates[::2] + self.rates[1::2]) / 2)
 
 
 class Run:
-    """`advance` does one more piece of work. What it does depends only on what `save` writes."""
+    """`advance` does one more piece of work. What it does depends only on what `save` writes.
 
-    def __init__(self, problem: Problem, move: str, ladder: str, seed: int):
-        self.problem, self.settings = problem, {"move": move, "ladder": ladder, "seed": int(seed)}
+    The functions of `problem` and `jumps` must be pytrees, as `jax.tree_util.Partial` makes them.
+    One compiled call takes `block_steps`.
+    """
+
+    def __init__(
+        self, problem: Problem, move: Move, ladder: str, seed: int, jumps: Jumps, block_steps: int
+    ):
+        self.problem, self.jumps, self._move, self._block_steps = problem, jumps, move, block_steps
+        self.settings = {"move": move.name, "ladder": ladder, "seed": int(seed)}
+        self.settings |= {"jumps": len(jumps.proposals), "block_steps": block_steps}
         self._key, key = jax.random.split(jax.random.key(seed))
-        draws = jax.vmap(problem.sample_prior)(jax.random.split(key, 64))
-        if draws.ndim != 2 or not jnp.isfinite(jax.vmap(problem.log_prior)(draws)).all():
+        draws, log_priors = jax.device_get(blocks.prior_draws(key, problem))
+        if draws.ndim != 2 or not np.isfinite(log_priors).all():
             raise InputError("sample_prior must return a vector at which log_prior is finite.")
         values = np.asarray(blocks.start(draws, problem).log_likelihoods)
         if values.ndim != 1 or not (values < np.inf).all() or not np.isfinite(values).any():
@@ -53,15 +64,15 @@ class Run:
                 "log_likelihood must return one number, never NaN or plus infinity, and be finite "
                 "over a fair part of the prior."
             )
-        self._prior_draw = np.asarray(draws[0])  # tells one prior from another in a checkpoint
+        self._prior_draw = draws[0]  # tells one prior from another in a checkpoint
         # The last gap is a stepping stone from the prior, which needs only its better draws.
         best, typical = np.quantile(values[np.isfinite(values)], [1.0, 0.5])
         self._ladder = LADDERS[ladder](floor=min(0.1, 0.3 / max(best - typical, 1.0)))
         betas = self._ladder.first()
         usable = draws[np.resize(np.flatnonzero(np.isfinite(values)), len(betas))]
-        scales = jnp.tile(draws.std(0), (len(betas), 1))
+        scales = np.tile(draws.std(0), (len(betas), 1))
         self.state = blocks.start(usable, problem)
-        self.tuning = Tuning(jnp.asarray(betas), jnp.ones(len(betas), float) / 10, scales)
+        self.tuning = Tuning(*jax.device_put((betas, np.full(len(betas), 0.1), scales)))
         self.record: Record | None = None
         # Blocks run, tuning rounds done, and blocks in one batch.
         self._counts = {"blocks": 0, "rounds": 0, "batch": 1}
@@ -72,7 +83,7 @@ class Run:
         return (
             0
             if self.record is None
-            else len(self.record.draws) * self._counts["batch"] * blocks.STEPS
+            else len(self.record.draws) * self._counts["batch"] * self._block_steps
         )
 
     def advance(self) -> None:
@@ -88,9 +99,15 @@ class Run:
     def _block(self, gain: float) -> blocks.Block:
         key = jax.random.fold_in(self._key, self._counts["blocks"])
         self._counts["blocks"] += 1
-        move = MOVES[str(self.settings["move"])]
         self.state, self.tuning, block = blocks.run_block(
-            key, self.state, self.tuning, gain, self.problem, move
+            key,
+            self.state,
+            self.tuning,
+            gain,
+            self.problem,
+            self.jumps,
+            self._move,
+            self._block_steps,
         )
         return jax.device_get(block)
 
@@ -110,7 +127,7 @@ class Run:
         if size > 1:
             return Record.joined(self._batch(size // 2), self._batch(size // 2)).halved()
         block = self._block(gain=0.0)
-        rates = np.hstack([block.acceptance, block.swap_rates, block.round_trips])
+        rates = np.hstack([block.acceptance, block.swap_rates, block.jump_rates, block.round_trips])
         batches = Batches.of(np.asarray(block.log_likelihoods), np.asarray(self.tuning.betas))
         return Record(batches, np.asarray(block.draws)[None], rates[None])
 
@@ -153,7 +170,8 @@ class Run:
             )
         ):
             raise InputError(
-                f"{path} is from another problem, move, ladder or seed. Choose another file."
+                f"{path} is from another problem, move, ladder or seed. "
+                "Delete it, or choose another place."
             )
         self.state, self._counts = state, header["counts"]
         self.tuning = Tuning(*(jnp.asarray(arrays[name]) for name in Tuning._fields))

@@ -1,0 +1,124 @@
+"""The three evidences of a search (noise only, uncorrelated, Hellings-Downs), by either method."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxpta.inference.chains import Chains
+from jaxpta.inference.correlation import correlation_evidence
+from jaxpta.inference.diagnostics import Estimate
+from jaxpta.inference.evidence import log_evidence
+from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.target import Target
+from jaxpta.inference.tempering.driver import finish
+from jaxpta.inference.tempering.reference import Reference
+from jaxpta.running import Progress
+
+# The wanted errors of ln BF(HD/CURN) and ln BF(CURN/noise).
+_ERROR, _NOISE_ERROR = 0.08, 0.1
+MODELS = {"noise": "noise only", "curn": "uncorrelated", "hd": "Hellings-Downs"}
+
+
+class Evidences(NamedTuple):
+    """ln Z of each of `MODELS`, and the Hellings-Downs posterior as weighted (chain, draw) draws.
+
+    `ln_bf_hd_curn` can be more precise than the two evidences are.
+    """
+
+    ln_evidence: dict[str, Estimate]
+    ln_bf_hd_curn: Estimate
+    draws: np.ndarray
+    log_weights: np.ndarray
+    diagnostics: dict[str, Any]
+    problems: list[str]
+
+    @property
+    def ln_bf_curn_noise(self) -> Estimate:
+        return _combined(self.ln_evidence["curn"], self.ln_evidence["noise"], -1)
+
+
+def _combined(first: Estimate, second: Estimate, sign: int) -> Estimate:
+    return Estimate(first.value + sign * second.value, math.hypot(first.error, second.error))
+
+
+def _noise_chains(chains: Chains, rng: np.random.Generator) -> Chains:
+    return Chains(Target.noise_only(chains.target.model), rng, like=chains).tune()
+
+
+def fast(
+    chains: Chains,
+    whiten: Whitener,
+    rngs: tuple[np.random.Generator, np.random.Generator],
+    max_draws: int,
+    progress: Progress,
+) -> Evidences:
+    """Importance sampling pulsar by pulsar, and reweighting of the uncorrelated `chains`."""
+    (integrating, weighting), stage = rngs, "Evidence against noise"
+    progress(stage, 0.0)
+    chains.refit()
+    curn = log_evidence(chains.target, chains.proposals, integrating, _NOISE_ERROR / 1.5)
+    progress(stage, 0.5)
+    quiet = _noise_chains(chains, integrating)
+    noise = log_evidence(quiet.target, quiet.proposals, integrating, _NOISE_ERROR / 1.5)
+    progress(stage, 1.0)
+    cross = np.asarray(whiten.model.cross[0])
+    hd = correlation_evidence(chains, whiten, cross, weighting, _ERROR, max_draws, progress)
+
+    problems = [] if hd.passed else [f"ln BF(HD/CURN) is not reliable to {_ERROR}: {hd.ln_bf}."]
+    if not (against_noise := _combined(curn, noise, -1)).error <= _NOISE_ERROR:
+        problems.append(f"ln BF(CURN/noise) is not reliable to {_NOISE_ERROR}: {against_noise}.")
+    return Evidences(
+        {"noise": noise, "curn": curn, "hd": _combined(curn, hd.ln_bf, 1)},
+        hd.ln_bf,
+        hd.draws,
+        # A weight that could not be computed has failed the run; the rest can still be shown.
+        np.where(np.isfinite(hd.log_weights), hd.log_weights, -1e9),
+        {"log_weight_sd": hd.log_weight_sd, "pareto_k": hd.pareto_k, "bridge_steps": hd.steps},
+        problems,
+    )
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """The files in which `tempered` keeps its runs."""
+    return [folder / f"tempering-{name}.npz" for name in MODELS]
+
+
+def tempered(
+    chains: Chains,
+    rng: np.random.Generator,
+    max_steps: int,
+    checkpoint: Path | None,
+    progress: Progress,
+) -> Evidences:
+    """Parallel tempering of each model's exact likelihood, from a reference fitted to `chains`."""
+    quiet = _noise_chains(chains, rng)
+    quiet.extend(len(chains))
+    # A pulsar drawn from its prior spoils the whole draw, so the prior gets little weight.
+    weight = 0.1 / len(chains.target.model.pulsars)
+    noise, curn = (Reference(source.target, source.fitted(weight)) for source in (quiet, chains))
+    paths = checkpoints_in(checkpoint) if checkpoint else [None] * len(MODELS)
+    runs, problems = {}, []
+    diagnostics: dict[str, Any] = {}
+    for (name, label), reference, path in zip(
+        MODELS.items(), (noise, curn, curn), paths, strict=True
+    ):
+        progress(stage := f"Tempering, {label}", 0.0)
+        run = reference.run(name == "hd", int(rng.integers(2**63)))
+        runs[name] = done = finish(run, _ERROR / 1.5, max_steps, path, progress, stage)
+        problems += [f"{stage}: {problem}" for problem in done.problems]
+        figures = {
+            "temperatures": len(done.betas),
+            "steps": done.steps,
+            "round_trips": done.round_trips,
+            "lowest_swap_rate": float(done.swap_rates.min()),
+            "ln_evidence_thermodynamic": done.ln_evidence_thermodynamic.value,
+            "ln_evidence_thermodynamic_error": done.ln_evidence_thermodynamic.error,
+        }
+        diagnostics |= {f"{name}_{key}": value for key, value in figures.items()}
+    draws = np.asarray(jax.vmap(curn.values)(jax.device_put(runs["hd"].draws)))[None]
+    ln_evidence = {name: run.ln_evidence for name, run in runs.items()}
+    ln_bf = _combined(ln_evidence["hd"], ln_evidence["curn"], -1)
+    return Evidences(ln_evidence, ln_bf, draws, np.zeros(draws.shape[:2]), diagnostics, problems)
