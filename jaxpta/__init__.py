@@ -7,7 +7,8 @@ import jax
 from jaxpta import priors, sky
 from jaxpta.data import BinnedArray, CompressedArray, Pulsar, PulsarArray, compress, load
 from jaxpta.errors import ConvergenceWarning, InputError
-from jaxpta.inference.tempering import Tempered, temper
+from jaxpta.inference.quadrature import quadrature_evidence
+from jaxpta.inference.tempering import Tempered, power_shift, temper
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import detect
 from jaxpta.results import Detection, open_result
@@ -39,7 +40,9 @@ __all__ = [
     "load",
     "open_result",
     "optimal_statistic",
+    "power_shift",
     "priors",
+    "quadrature_evidence",
     "simulate_array",
     "simulate_binned",
     "simulate_like",

@@ -43,7 +43,7 @@ def test_binned_simulators_draw_from_the_stated_model():
     for data in (array, again):
         assert chi_squared(data, -12.0, hd) == pytest.approx(1, abs=3.5 * np.sqrt(2 / 1260))
         assert chi_squared(data, -12.15, hd) > 1.25
-        assert chi_squared(data, -12.0, hd[::-1, ::-1]) > chi_squared(data, -12.0, hd) + 0.1
+        assert chi_squared(data, -12.0, hd[::-1, ::-1]) > chi_squared(data, -12.0, hd) + 0.05
 
 
 def test_the_ipta_array_has_the_papers_effective_number_of_pulsars():

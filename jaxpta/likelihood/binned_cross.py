@@ -69,7 +69,8 @@ def _solve(bins: Bins, crosses: Array, lanes: int) -> _Solved:
         return sums, (packed.multiply(change, tile.data), log_dets, change)
 
     tiles, empty = Bins(*map(tiled, bins)), jnp.zeros((*identity.shape[:2], lanes))
-    sums, (shifts, log_dets, changes) = lax.scan(add, [empty, empty], tiles)
+    sums, by_tile = lax.scan(add, [empty, empty], tiles)
+    shifts, log_dets, changes = by_tile
     root = inverse_factor(jnp.stack([packed.unpack(s.sum(-1) + identity[..., 0]) for s in sums]))
     covariance, pull = root.mT @ root, (tiles.timing * shifts).sum(0).sum(-1)
     fit = (covariance * pull[:, None]).sum(-1)
