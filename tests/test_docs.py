@@ -30,14 +30,32 @@ def test_packages_import_only_from_rows_above():
             assert package.startswith("__") or row(imported) <= row(package), path
 
 
-def test_the_examples_of_models_run():
+def run_examples(page):
     names = {"__name__": __name__.partition(".")[0]}
     for block in re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/model.md").read_text("utf-8"), re.S
+        r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S
     ):
         exec(block, names)
+    return names
+
+
+def test_the_examples_of_models_run():
+    names = run_examples("model.md")
     assert np.isfinite(names["gradient"]).all()
     assert names["model"].names[-1] == "gw_log10_bend"
+
+
+def test_the_examples_of_binned_data_run():
+    names = run_examples("binned.md")
+    assert names["own"].span == names["array"].span
+
+
+def test_the_examples_of_samplers_run_and_nuts_finds_the_injection():
+    names = run_examples("tempering.md")
+    assert names["result"].converged
+    amplitudes = names["draws"]["gw_log10_A"]
+    assert np.quantile(amplitudes, 0.02) < -14 < np.quantile(amplitudes, 0.98)
+    assert abs(np.median(amplitudes) + 14) < 0.5
 
 
 @pytest.mark.slow

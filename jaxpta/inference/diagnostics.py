@@ -18,7 +18,8 @@ class Estimate(NamedTuple):
     error: float
 
     def __str__(self) -> str:
-        return f"{self.value:.2f} ± {self.error:.2f}"
+        digits = 2 + (0 < self.error < 0.01) + (0 < self.error < 0.001)
+        return f"{self.value:.{digits}f} ± {self.error:.{digits}f}"
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:

@@ -114,10 +114,7 @@ class Model:
         values = self.space.complete(theta)
         if all(cross is None for cross in self.cross):
             return self.pulsar_log_likelihoods(values).sum()
-        log_likelihoods, modes = self.whiten(values)
-        pairs = zip(self.common_variances(values), self.cross, strict=True)
-        terms = [(variances, cross) for variances, cross in pairs if cross is not None]
-        return log_likelihoods.sum() + self.kernel.log_likelihood_ratio(modes, terms)
+        return jnp.add(*self.split_log_likelihood(values))
 
     @jax.jit
     def log_prior(self, theta: Theta) -> Float[Array, ""]:
@@ -128,9 +125,14 @@ class Model:
     @jax.jit
     def sample_prior(self, key: PRNGKeyArray) -> Theta:
         """One draw from the prior."""
+        return self.from_normal(jax.random.normal(key, (len(self.names),)))
+
+    @jax.jit
+    def from_normal(self, scores: Theta) -> Theta:
+        """The `theta` that has the prior's distribution if `scores` are standard normal."""
         require_float64()
-        scores = jax.random.normal(key, (len(self.space.names),))
-        return self.space.restrict(self.space.prior.from_normal(scores))
+        every = jnp.zeros(len(self.space.names)).at[np.array(self.space.free, int)].set(scores)
+        return self.space.restrict(self.space.prior.from_normal(every))
 
     # Samplers and sweeps use the methods below, whose `values` include the fixed parameters.
 
@@ -165,6 +167,13 @@ class Model:
     ) -> Float[Array, " pulsar"]:
         """Each pulsar's ln L without cross terms, with `mean` added to the common coefficients."""
         return self.kernel.log_likelihoods(self.variances(values, share), mean)
+
+    def split_log_likelihood(self, values: Values) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """ln L without cross terms, and what they add."""
+        log_likelihoods, modes = self.whiten(values)
+        pairs = zip(self.common_variances(values), self.cross, strict=True)
+        terms = [(variances, cross) for variances, cross in pairs if cross is not None]
+        return log_likelihoods.sum(), self.kernel.log_likelihood_ratio(modes, terms)
 
     def whiten(self, values: Values, share: Any = 1.0) -> tuple[Float[Array, " pulsar"], Modes]:
         """Each pulsar's ln L, and the common modes, not yet scaled by any process's variances."""

@@ -13,8 +13,9 @@ from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.evidence import log_evidence
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
-from jaxpta.inference.tempering.driver import finish
+from jaxpta.inference.tempering.driver import Tempered, finish
 from jaxpta.inference.tempering.reference import Reference
+from jaxpta.inference.tempering.run import Run
 from jaxpta.running import Progress
 
 # The wanted errors of ln BF(HD/CURN) and ln BF(CURN/noise).
@@ -25,7 +26,7 @@ MODELS = {"noise": "noise only", "curn": "uncorrelated", "hd": "Hellings-Downs"}
 class Evidences(NamedTuple):
     """ln Z of each of `MODELS`, and the Hellings-Downs posterior as weighted (chain, draw) draws.
 
-    `ln_bf_hd_curn` can be more precise than the two evidences are.
+    `ln_bf_hd_curn` is more precise than the two evidences are.
     """
 
     ln_evidence: dict[str, Estimate]
@@ -42,6 +43,10 @@ class Evidences(NamedTuple):
 
 def _combined(first: Estimate, second: Estimate, sign: int) -> Estimate:
     return Estimate(first.value + sign * second.value, math.hypot(first.error, second.error))
+
+
+def _all_three(noise: Estimate, curn: Estimate, ln_bf_hd_curn: Estimate) -> dict[str, Estimate]:
+    return {"noise": noise, "curn": curn, "hd": _combined(curn, ln_bf_hd_curn, 1)}
 
 
 def _noise_chains(chains: Chains, rng: np.random.Generator) -> Chains:
@@ -71,7 +76,7 @@ def fast(
     if not (against_noise := _combined(curn, noise, -1)).error <= _NOISE_ERROR:
         problems.append(f"ln BF(CURN/noise) is not reliable to {_NOISE_ERROR}: {against_noise}.")
     return Evidences(
-        {"noise": noise, "curn": curn, "hd": _combined(curn, hd.ln_bf, 1)},
+        _all_three(noise, curn, hd.ln_bf),
         hd.ln_bf,
         hd.draws,
         # A weight that could not be computed has failed the run; the rest can still be shown.
@@ -99,26 +104,29 @@ def tempered(
     # A pulsar drawn from its prior spoils the whole draw, so the prior gets little weight.
     weight = 0.1 / len(chains.target.model.pulsars)
     noise, curn = (Reference(source.target, source.fitted(weight)) for source in (quiet, chains))
-    paths = checkpoints_in(checkpoint) if checkpoint else [None] * len(MODELS)
-    runs, problems = {}, []
+    paths = dict(zip(MODELS, checkpoints_in(checkpoint), strict=True)) if checkpoint else {}
+    seeds, problems = rng.integers(2**63, size=3).tolist(), []
     diagnostics: dict[str, Any] = {}
-    for (name, label), reference, path in zip(
-        MODELS.items(), (noise, curn, curn), paths, strict=True
-    ):
-        progress(stage := f"Tempering, {label}", 0.0)
-        run = reference.run(name == "hd", int(rng.integers(2**63)))
-        runs[name] = done = finish(run, _ERROR / 1.5, max_steps, path, progress, stage)
-        problems += [f"{stage}: {problem}" for problem in done.problems]
+
+    def temper(name: str, run: Run, error: float) -> Tempered:
+        stage = f"Tempering, {MODELS[name]}"
+        done = finish(run, error, max_steps, paths.get(name), progress, stage)
+        problems.extend(f"{stage}: {problem}" for problem in done.problems)
         figures = {
             "temperatures": len(done.betas),
             "steps": done.steps,
             "round_trips": done.round_trips,
             "lowest_swap_rate": float(done.swap_rates.min()),
-            "ln_evidence_thermodynamic": done.ln_evidence_thermodynamic.value,
-            "ln_evidence_thermodynamic_error": done.ln_evidence_thermodynamic.error,
+            "thermodynamic": done.ln_evidence_thermodynamic.value,
+            "thermodynamic_error": done.ln_evidence_thermodynamic.error,
         }
-        diagnostics |= {f"{name}_{key}": value for key, value in figures.items()}
-    draws = np.asarray(jax.vmap(curn.values)(jax.device_put(runs["hd"].draws)))[None]
-    ln_evidence = {name: run.ln_evidence for name, run in runs.items()}
-    ln_bf = _combined(ln_evidence["hd"], ln_evidence["curn"], -1)
-    return Evidences(ln_evidence, ln_bf, draws, np.zeros(draws.shape[:2]), diagnostics, problems)
+        diagnostics.update({f"{name}_{key}": value for key, value in figures.items()})
+        return done
+
+    null = temper("noise", noise.to_target(seeds[0]), _NOISE_ERROR / 1.5)
+    diagonal = temper("curn", curn.to_target(seeds[1]), _NOISE_ERROR / 1.5)
+    hd = temper("hd", curn.to_cross_terms(diagonal.draws, seeds[2]), _ERROR)
+    draws = np.asarray(jax.vmap(curn.values)(jax.device_put(hd.draws)))[None]
+    ln_evidence = _all_three(null.ln_evidence, diagonal.ln_evidence, hd.ln_evidence)
+    log_weights = np.zeros(draws.shape[:2])
+    return Evidences(ln_evidence, hd.ln_evidence, draws, log_weights, diagnostics, problems)

@@ -37,7 +37,7 @@ def test_binned_arrays(pulsars, log10_A, seed, ln_bf):
     fast, tempered = both_methods(array)
     assert ln_bf[0] < fast.ln_bf_hd_curn.value < ln_bf[1]
     for name, model in models_without_cross_terms(array).items():
-        exact, key = jaxpta.quadrature_evidence(model), f"{name}_ln_evidence_thermodynamic"
+        exact, key = jaxpta.quadrature_evidence(model), f"{name}_thermodynamic"
         integral = Estimate(tempered.diagnostics[key], tempered.diagnostics[f"{key}_error"])
         assert_agree(f"{name}, stepping stones", tempered.ln_evidence[name], exact)
         assert_agree(f"{name}, thermodynamic", integral, exact)
@@ -60,6 +60,9 @@ def test_twenty_seeds_of_both_methods_scatter_as_their_errors_say():
             pull = np.sqrt(np.mean(((values - exact) / errors) ** 2))
             print(f"{method}, {name}: rms of (value - quadrature) / error = {pull:.2f}")
             assert 0.6 < pull < 1.45
+        values, errors = np.transpose([result.ln_bf_hd_curn for result in results])
+        print(f"{method}, HD/CURN: scatter {values.std(ddof=1):.4f}, stated {errors.mean():.4f}")
+        assert 0.5 < values.std(ddof=1) / errors.mean() < 1.45
 
 
 def test_the_papers_scheme_from_the_prior_itself():

@@ -35,12 +35,16 @@ class Jumps(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A BlackJAX sampler of (log density, step size, dimension), and how to use it."""
+    """A BlackJAX sampler of (log density, step size, dimension), and how to use it.
+
+    Unless `refresh` is off, each step also draws the hottest rung afresh from the prior.
+    """
 
     name: str
     sampler: Callable[[LogDensity, Array, int], Any]
     repeats: int
     acceptance: float
+    refresh: bool = True
 
 
 MOVES = {
@@ -130,7 +134,8 @@ def build_kernel(
     ) -> tuple[TemperingState, TemperingInfo]:
         keys = jax.random.split(key, 2 * len(tuning.betas) + 2)
         positions, acceptance = jax.vmap(explore)(keys[2::2], state.positions, tuning)
-        positions = positions.at[-1].set(problem.sample_prior(keys[0]))
+        if move.refresh:
+            positions = positions.at[-1].set(problem.sample_prior(keys[0]))
         (positions, log_likelihoods), jump_rates = jax.vmap(leap)(
             keys[3::2], positions, jax.vmap(problem.log_likelihood)(positions), tuning.betas
         )

@@ -52,21 +52,24 @@ class Reference(NamedTuple):
         pairs = zip(self.mixtures, jax.random.split(key), strict=True)
         return jnp.concatenate([mixture.sample(key, 1).ravel() for mixture, key in pairs])
 
-    def without_cross_terms(self, position: Position) -> Array:
+    def log_weight(self, position: Position) -> Array:
+        """ln of the target's prior times likelihood, over the reference."""
         total = self.target.log_likelihoods(*self.split(position)).sum()
         return total + self.log_prior_ratio(position)
 
-    def with_cross_terms(self, position: Position) -> Array:
-        model = self.target.model
-        total = model.log_likelihood(model.space.restrict(self.values(position)))
-        return jnp.where(jnp.isnan(total), -jnp.inf, total) + self.log_prior_ratio(position)
+    def log_posterior(self, position: Position) -> Array:
+        """The target's, not normalised."""
+        return self.target.log_likelihoods(*self.split(position)).sum() - position @ position / 2
+
+    def cross_terms(self, position: Position) -> Array:
+        """What they add to the target's ln L."""
+        ratio = self.target.model.split_log_likelihood(self.values(position))[1]
+        return jnp.where(jnp.isnan(ratio), -jnp.inf, ratio)
 
     def redraw(self, key: PRNGKeyArray, position: Position) -> tuple[Position, Array]:
         """A jump: some pulsars, and perhaps the shared variables, are drawn afresh."""
-        (pulsars, own), (choice_key, draw_key) = (
-            self.target.model.local_shape,
-            jax.random.split(key),
-        )
+        pulsars, own = self.target.model.local_shape
+        choice_key, draw_key = jax.random.split(key)
         lots = jax.random.uniform(choice_key, (pulsars + 2,))
         chosen = lots[1:] < jnp.append(jnp.full(pulsars, 0.1 + 0.5 * lots[0]), 0.5)
         widths = np.array([own] * pulsars + [len(position) - pulsars * own])
@@ -85,15 +88,32 @@ class Reference(NamedTuple):
         log_ratio += space.prior.log_density(proposed) - space.prior.log_density(values)
         return moved, log_ratio + (moved @ moved - position @ position) / 2
 
-    def run(self, cross_terms: bool, seed: int) -> Run:
-        """A tempered run on the target, or on its model with the cross terms."""
-        ratio = Reference.with_cross_terms if cross_terms else Reference.without_cross_terms
+    def to_target(self, seed: int) -> Run:
+        """A run from the reference to the target's posterior. It gives the target's evidence."""
+        functions = Reference.log_density, Reference.log_weight, Reference.sample
+        problem = Problem(*(Partial(function, self) for function in functions))
+        return Run(problem, _LOCAL_MOVE, "equalised", seed, self._jumps(), _BLOCK_STEPS)
+
+    def to_cross_terms(self, draws: np.ndarray, seed: int) -> Run:
+        """A run on from that posterior, starting at some of its `draws`. It gives ln BF.
+
+        The hottest rung moves like the others: reusing the draws would hide their own error.
+        """
         problem = Problem(
-            *(Partial(f, self) for f in (Reference.log_density, ratio, Reference.sample))
+            Partial(Reference.log_posterior, self),
+            Partial(Reference.cross_terms, self),
+            Partial(_one_of, jnp.array(draws[-256:])),
         )
+        move = _LOCAL_MOVE._replace(refresh=False)
+        return Run(problem, move, "equalised", seed, self._jumps(), _BLOCK_STEPS)
+
+    def _jumps(self) -> Jumps:
         proposals, order = [Partial(Reference.redraw, self)], [0] * _REDRAWS
         with contextlib.suppress(InputError):  # the amplitudes may be fixed
             proposals.append(Partial(Reference.through_theta, self, power_shift(self.target.model)))
             order.append(1)
-        jumps = Jumps(tuple(proposals), jnp.array(order))
-        return Run(problem, _LOCAL_MOVE, "equalised", seed, jumps, _BLOCK_STEPS)
+        return Jumps(tuple(proposals), jnp.array(order))
+
+
+def _one_of(draws: Array, key: PRNGKeyArray) -> Position:
+    return jax.random.choice(key, draws)
