@@ -4,14 +4,14 @@ from importlib.metadata import version
 
 import jax
 
-from jaxpta import priors, sky
+from jaxpta import astro, priors, sky
 from jaxpta.data import BinnedArray, CompressedArray, Pulsar, PulsarArray, compress, load
 from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.inference.quadrature import quadrature_evidence
 from jaxpta.inference.tempering import Tempered, power_shift, temper
 from jaxpta.likelihood import Model, Process
-from jaxpta.pipelines import detect
-from jaxpta.results import Detection, open_result
+from jaxpta.pipelines import detect, fit_astro
+from jaxpta.results import AstroFit, Detection, open_result
 from jaxpta.significance import optimal_statistic
 from jaxpta.simulate import Simulation, ipta_errors, simulate_array, simulate_binned, simulate_like
 from jaxpta.spectra import FreeSpectrum, PowerLaw
@@ -21,6 +21,7 @@ jax.config.update("jax_enable_x64", True)
 __version__ = version("jaxpta")
 
 __all__ = [
+    "AstroFit",
     "BinnedArray",
     "CompressedArray",
     "ConvergenceWarning",
@@ -34,8 +35,10 @@ __all__ = [
     "PulsarArray",
     "Simulation",
     "Tempered",
+    "astro",
     "compress",
     "detect",
+    "fit_astro",
     "ipta_errors",
     "load",
     "open_result",

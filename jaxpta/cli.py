@@ -16,10 +16,12 @@ import rich.progress
 import typer
 
 import jaxpta
+from jaxpta.astro import CASES
 from jaxpta.data import AnyArray
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.files import require_writable
+from jaxpta.pipelines import astrophysics
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import checkpoints_in
 from jaxpta.results.storage import paths_in
@@ -64,7 +66,7 @@ Mjd = Annotated[tuple[float, float] | None, typer.Option(help="Use only TOAs in 
 
 @app.callback()
 def _() -> None:
-    """Search pulsar timing data for a gravitational-wave background."""
+    """Search pulsar timing data for a gravitational-wave background, and interpret it."""
 
 
 @app.command()
@@ -117,10 +119,7 @@ def detect(
         print("No DATA given: analysing a simulated array with an injected background.")
         array, injection = _SIMULATORS[simulate or Simulated.toas](seed=seed)
         source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
-    with (
-        _progress_bars() as progress,
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
+    with _progress_bars() as progress:
         result = jaxpta.detect(
             source,
             scrambles,
@@ -135,19 +134,69 @@ def detect(
             checkpoint=checkpoint,
             progress=progress,
         )
-    try:
-        result.save(out, overwrite)
-    finally:  # a full disk must not cost the user the answer too
-        print(result)
-    print(f"Report: {out.absolute() / 'report.html'}")
-    if not result.converged:
-        print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
-        raise typer.Exit(NOT_CONVERGED)
+    _deliver(result, out, overwrite)
     if checkpoint:
         for path in checkpoints_in(checkpoint):
             path.unlink()
         with suppress(OSError):  # it may hold files of the user's
             checkpoint.rmdir()
+
+
+@app.command()
+def astro(
+    case_or_file: Annotated[
+        str,
+        typer.Argument(help=f"A CSV file of a spectrum or limit, or one of {', '.join(CASES)}."),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the result.")],
+    prior: Annotated[str, typer.Option(help="standard or extended.")] = "standard",
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    span: Annotated[
+        float | None, typer.Option(help="Years of data behind a file's spectrum; 0 for no drop.")
+    ] = None,
+    ranges: Annotated[
+        Path | None, typer.Option(help="A JSON file that gives parameters a range or a value.")
+    ] = None,
+    max_draws: Annotated[
+        int, typer.Option(help="Give up at this many draws a chain.")
+    ] = astrophysics.MAX_DRAWS,
+    overwrite: Overwrite = False,
+) -> None:
+    """The posterior and evidence of the 18-parameter model of black-hole binaries."""
+    out, path = out.expanduser(), Path(case_or_file).expanduser()
+    require_writable(paths_in(out), overwrite)
+    data: str | jaxpta.astro.Observation = case_or_file
+    if case_or_file.lower() not in CASES and (path.is_file() or path.suffix):
+        data = jaxpta.astro.read_observation(path, span)
+    elif span is not None:
+        raise InputError("--span is for a file: each case has its own span.")
+    with _progress_bars() as progress:
+        result = jaxpta.fit_astro(
+            data,
+            prior.lower(),
+            seed,
+            ranges=read_dictionary(ranges) if ranges else None,
+            max_draws=max_draws,
+            progress=progress,
+        )
+    _deliver(result, out, overwrite)
+
+
+@app.command()
+def astro_paper(
+    out: Annotated[Path, typer.Option(help="The folder. Finished fits in it are used again.")],
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """The figures and tables of Chen, Sesana & Conselice (2019), from ten fits."""
+    from jaxpta.pipelines.astro_paper import reproduce  # matplotlib takes long to import
+
+    with _progress_bars() as progress:
+        fits = reproduce(out.expanduser(), seed, overwrite, progress)
+    if failed := [name for name, fit in fits.items() if not fit.converged]:
+        print(f"Error: these fits did not converge: {', '.join(failed)}.", file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+    print(f"Figures and tables: {out.absolute()}")
 
 
 @app.command()
@@ -172,6 +221,17 @@ def compress(
     print(f"{len(small)} pulsars, {small.bins} bins: {out}")
 
 
+def _deliver(result: jaxpta.Detection | jaxpta.AstroFit, out: Path, overwrite: bool) -> None:
+    try:
+        result.save(out, overwrite)
+    finally:  # a full disk must not cost the user the answer too
+        print(result)
+    print(f"Report: {out.absolute() / 'report.html'}")
+    if not result.converged:
+        print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+
+
 def _number(option: str, text: str) -> float:
     try:
         numerator, slash, denominator = text.partition("/")
@@ -184,9 +244,12 @@ def _number(option: str, text: str) -> float:
 def _progress_bars() -> Iterator[Progress]:
     columns = rich.progress.Progress.get_default_columns()[:-1]
     console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(
-        *columns, rich.progress.TimeElapsedColumn(), console=console
-    ) as bars:
+    with (
+        rich.progress.Progress(
+            *columns, rich.progress.TimeElapsedColumn(), console=console
+        ) as bars,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # `_deliver` says it
+    ):
         tasks: dict[str, rich.progress.TaskID] = {}
 
         def update(stage: str, fraction: float) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib.metadata import version
 from typing import TypeVar
 
 import jax
@@ -21,6 +22,12 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, fraction: float) -> None:
     """The `Progress` that shows nothing."""
+
+
+def package_versions() -> dict[str, str]:
+    """What a stored result says of the software that made it."""
+    names = "jaxpta", "jax", "jaxlib", "numpy", "scipy", "blackjax", "numpyro"
+    return {name: version(name) for name in names}
 
 
 _libraries = cache(ThreadpoolController)

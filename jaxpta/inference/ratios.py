@@ -122,13 +122,20 @@ class Ratios(NamedTuple):
     error: float
 
     @classmethod
-    def calibrate(cls, whiten: Whitener, draws: np.ndarray, crosses: np.ndarray) -> "Ratios":
-        """Take the cheapest settings that give exact values on these pairs of draw and sky."""
+    def calibrate(
+        cls, whiten: Whitener, draws: np.ndarray, crosses: np.ndarray, many_skies: bool = False
+    ) -> "Ratios":
+        """Take the cheapest settings that give exact values on these pairs of draw and sky.
+
+        A loose tolerance errs on rare draws, which the probes miss, and can move ln BF by 0.02.
+        Only `many_skies`, whose errors are far larger, are worth that.
+        """
+        tolerances = _TOLERANCES if many_skies else _TOLERANCES[-2:]
         total, only = whiten.model.kernel.dense_modes, np.zeros(1, dtype=int)
 
         def probe_gains(index: int) -> list[Array]:
             draw, cross = whiten(draws[index]), crosses[index]
-            return [_gains(draw, cross[None], only, 1, at, 1) for at in _TOLERANCES]
+            return [_gains(draw, cross[None], only, 1, at, 1) for at in tolerances]
 
         def probe_determinant(index: int) -> Array:
             return _leading_terms(whiten(draws[index]).modes, crosses[index], total)
@@ -137,7 +144,7 @@ class Ratios(NamedTuple):
         gain_errors = np.sqrt(np.mean((gains - gains[:, -1:]) ** 2, axis=0)) / 2
         loosest = int(np.argmax(gain_errors < _GAIN_ERROR))
         error = float(np.hypot(gain_errors[loosest], whiten.error))
-        exact = cls(whiten, _TOLERANCES[loosest], total, 0.0, error)
+        exact = cls(whiten, tolerances[loosest], total, 0.0, error)
         if total <= _MODE_STEP:
             return exact
         terms = np.array(parallel_map(probe_determinant, range(len(draws))))

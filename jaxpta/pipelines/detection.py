@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
 from jaxpta.results import Detection
 from jaxpta.results.posterior import Posterior
-from jaxpta.running import Progress, silent
+from jaxpta.running import Progress, package_versions, silent
 from jaxpta.significance.optimal import noise_marginalised
 from jaxpta.significance.sweep import scramble_keys, sweep
 from jaxpta.simulate import Simulation
@@ -136,7 +135,7 @@ def detect(
         },
         problems=tuple(problems),
         injection={name: float(value) for name, value in injection.items()},
-        versions={name: version(name) for name in ("jaxpta", "jax", "jaxlib", "numpy", "scipy")},
+        versions=package_versions(),
         seconds=time.perf_counter() - start,
     )
 

@@ -105,7 +105,8 @@ def tempered(
     weight = 0.1 / len(chains.target.model.pulsars)
     noise, curn = (Reference(source.target, source.fitted(weight)) for source in (quiet, chains))
     paths = dict(zip(MODELS, checkpoints_in(checkpoint), strict=True)) if checkpoint else {}
-    seeds, problems = rng.integers(2**63, size=3).tolist(), []
+    seeds = rng.integers(2**63, size=3).tolist()
+    problems: list[str] = []
     diagnostics: dict[str, Any] = {}
 
     def temper(name: str, run: Run, error: float) -> Tempered:

@@ -1,6 +1,5 @@
 """The result of `detect`: numbers with their errors, the draws behind them, and a verdict."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from jaxpta.inference.diagnostics import Estimate
 from jaxpta.likelihood import Model, Process
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.posterior import Interval, Posterior
+from jaxpta.results.text import describe, plain
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.significance.pvalue import PValue, p_value
 from jaxpta.significance.sweep import Scrambles, scramble_positions
@@ -106,7 +106,7 @@ class Detection:
             },
             "seconds": self.seconds,
         }
-        return _plain(summary)
+        return plain(summary)
 
     def rows(self) -> list[tuple[str, str]]:
         """The headline figures as labels and text, for the terminal and the report."""
@@ -139,21 +139,5 @@ class Detection:
         storage.save(self, Path(folder).expanduser(), overwrite)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{len(self.array)} pulsars over {self.array.span / YEAR:.1f} yr, "
-            f"analysed in {self.seconds:.0f} s"
-        ]
-        if self.problems:
-            lines += [
-                "NOT CONVERGED: do not use these figures.",
-                *(f"  - {p}" for p in self.problems),
-            ]
-        return "\n".join(lines + [f"  {label:<38}{text}" for label, text in self.rows()])
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        heading = f"{len(self.array)} pulsars over {self.array.span / YEAR:.1f} yr"
+        return describe(f"{heading}, analysed in {self.seconds:.0f} s", self.problems, self.rows())

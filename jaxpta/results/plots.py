@@ -73,7 +73,7 @@ def corner(figure: Figure, result: Detection) -> None:
             )
             axes.set_yticks([])
         if len(names) == 2:
-            _contours(grid[1, 0], columns, weights, colour)
+            contours(grid[1, 0], columns, weights, colour)
     for index, name in enumerate(names):
         grid[-1, index].set_xlabel(_LABELS[name])
         if name in result.injection:
@@ -87,8 +87,11 @@ def corner(figure: Figure, result: Detection) -> None:
     grid[0, -1].legend(*grid[0, 0].get_legend_handles_labels(), frameon=False)
 
 
-def _contours(axes: Axes, columns: list[np.ndarray], weights: np.ndarray, colour: str) -> None:
-    density, x, y = np.histogram2d(columns[0], columns[1], 36, weights=weights)
+def contours(
+    axes: Axes, columns: list[np.ndarray], weights: np.ndarray | None, colour: str, bins: int = 36
+) -> None:
+    """Around 68% and 95% of the points."""
+    density, x, y = np.histogram2d(columns[0], columns[1], bins, weights=weights)
     density = scipy.ndimage.gaussian_filter(density, 1.0)
     falling = np.sort(density, axis=None)[::-1]
     levels = np.unique(falling[np.searchsorted(falling.cumsum() / falling.sum(), [0.95, 0.68])])

@@ -2,35 +2,44 @@
 
 import base64
 import io
+from collections.abc import Callable, Mapping
 
 import jinja2
 from matplotlib.figure import Figure
 
-from jaxpta.results import plots
+from jaxpta.results import astro_plots, plots
+from jaxpta.results.astro import AstroFit
 from jaxpta.results.detection import Detection
 from jaxpta.spectra import YEAR
 
 _TITLES = {
     "spectrum": "Spectrum",
-    "corner": "Amplitude and slope",
+    "corner": "Joint posterior",
     "correlations": "Correlations",
     "scrambles": "Sky scrambles",
     "match": "Bayes factor against match",
     "traces": "Convergence",
+    "masses": "Mergers by mass",
+    "redshifts": "Mergers by redshift",
+    "black_holes": "Black holes and bulges",
+    "marginals": "Parameters",
 }
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaxpta.results"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 
 
-def render(result: Detection) -> str:
+def render(result: Detection | AstroFit) -> str:
     """The report's HTML."""
-    figures = [
-        (_TITLES[name], plots.PLOTS[name].__doc__, _data_url(result.plot(name)))
-        for name in plots.available(result)
-    ]
-    template = _TEMPLATES.get_template("detection.html")
-    return template.render(result=result, years=result.array.span / YEAR, figures=figures)
+    drawn: Mapping[str, Callable]
+    if isinstance(result, Detection):
+        page, extra = "detection.html", {"years": result.array.span / YEAR}
+        drawn = {name: plots.PLOTS[name] for name in plots.available(result)}
+    else:
+        page, extra = "astro.html", {}
+        drawn = {name: plot for name, plot in astro_plots.PLOTS.items() if name in _TITLES}
+    figures = [(_TITLES[n], plot.__doc__, _data_url(result.plot(n))) for n, plot in drawn.items()]
+    return _TEMPLATES.get_template(page).render(result=result, figures=figures, **extra)
 
 
 def _data_url(figure: Figure) -> str:

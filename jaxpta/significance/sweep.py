@@ -88,7 +88,7 @@ def sweep(
         return result, pool.order
     progress(STAGE, 0.0)
     probes = _skies(scramble_keys(rng, PROBES), true)[0]
-    ratios = Ratios.calibrate(whiten, pool.draws[:PROBES], probes)
+    ratios = Ratios.calibrate(whiten, pool.draws[:PROBES], probes, many_skies=True)
     size = int(np.clip(_CHUNK_NUMBERS // true.size, 32, _CHUNK_SKIES))
     for start in range(0, count, size):
         part = slice(start, min(start + size, count))

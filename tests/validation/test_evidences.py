@@ -52,12 +52,13 @@ def test_the_best_nanograv_pulsars(shared):
 
 def test_twenty_seeds_of_both_methods_scatter_as_their_errors_say():
     array = jaxpta.simulate_binned(3, log10_A=-13.5, samples=64, seed=1).array
+    models = models_without_cross_terms(array)
+    exact = {name: jaxpta.quadrature_evidence(m, error=0.01).value for name, m in models.items()}
     for method in ("fast", "tempering"):
         results = [jaxpta.detect(array, 0, seed, method=method) for seed in range(20)]
-        for name, model in models_without_cross_terms(array).items():
-            exact = jaxpta.quadrature_evidence(model, error=0.005).value
+        for name in models:
             values, errors = np.transpose([result.ln_evidence[name] for result in results])
-            pull = np.sqrt(np.mean(((values - exact) / errors) ** 2))
+            pull = np.sqrt(np.mean(((values - exact[name]) / errors) ** 2))
             print(f"{method}, {name}: rms of (value - quadrature) / error = {pull:.2f}")
             assert 0.6 < pull < 1.45
         values, errors = np.transpose([result.ln_bf_hd_curn for result in results])

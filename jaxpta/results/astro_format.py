@@ -1,0 +1,82 @@
+"""An `AstroFit` as the groups of `result.nc`."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxpta.astro import Case, EqualArray, MeasuredSpectrum, Parameters, Prior, UpperLimit
+from jaxpta.astro.predictions import LOG10_BULGE_MASSES, LOG10_CHIRP_MASSES, REDSHIFTS, Predictions
+from jaxpta.astro.prior import NAMES
+from jaxpta.inference.chains import Convergence
+from jaxpta.inference.diagnostics import Estimate
+from jaxpta.results.astro import AstroFit
+from jaxpta.results.posterior import Posterior
+
+_PLAIN = ("settings", "diagnostics", "versions", "seconds")
+_DRAW = ("chain", "draw")
+
+
+def to_tree(result: AstroFit) -> xr.DataTree:
+    observation, array, injection = result.case
+    record = {
+        name: getattr(result, name) for name in (*_PLAIN, "ln_evidence", "best_fit", "problems")
+    }
+    record |= {"array": array, "injection": injection, "drop_span_yr": observation.drop_span_yr}
+    record |= {"box": np.array(result.prior).tolist(), "chains_passed": result.convergence.passed}
+    columns = {n: ("bin", v) for n, v in observation._asdict().items() if isinstance(v, np.ndarray)}
+    axes = {
+        "frequency": result.frequencies,
+        "log10_chirp_mass": LOG10_CHIRP_MASSES,
+        "redshift": REDSHIFTS,
+        "log10_bulge_mass": LOG10_BULGE_MASSES,
+    }
+    r_hat, size, _ = result.convergence
+    groups = {
+        "/": xr.Dataset(attrs={name: json.dumps(value) for name, value in record.items()}),
+        "posterior": xr.Dataset({name: (_DRAW, v) for name, v in result.samples.items()}),
+        "prior": xr.Dataset({name: (_DRAW, v[None]) for name, v in result.prior_samples.items()}),
+        "observed_data": xr.Dataset(columns),
+        "convergence": xr.Dataset(
+            {"r_hat": ("parameter", r_hat), "effective_size": ("parameter", size)},
+            {"parameter": result.free},
+        ),
+    }
+    for name, predictions in result.predictions.items():
+        fields = zip(predictions._asdict().items(), axes, strict=True)
+        groups[f"predictions/{name}"] = xr.Dataset(
+            {n: (("set", x), v) for (n, v), x in fields}, axes
+        )
+    return xr.DataTree.from_dict(groups)
+
+
+def from_tree(tree: xr.DataTree) -> AstroFit:
+    def record(name: str) -> Any:
+        return json.loads(tree.attrs[name])
+
+    def read(group: str, *names: str) -> list[Any]:
+        return [tree[group][name].values for name in names]
+
+    frequencies, strain = read("observed_data", "frequencies", "strain")
+    observation: MeasuredSpectrum | UpperLimit = UpperLimit(frequencies, strain)
+    if "errors" in tree["observed_data"]:
+        (errors,) = read("observed_data", "errors")
+        observation = MeasuredSpectrum(frequencies, strain, errors, record("drop_span_yr"))
+    array, injection, draws = record("array"), record("injection"), read("posterior", *NAMES)
+    r_hat, size = read("convergence", "r_hat", "effective_size")
+    return AstroFit(
+        case=Case(observation, array and EqualArray(*array), injection and Parameters(*injection)),
+        prior=Prior(*np.array(record("box"))),
+        prior_draws=np.stack(read("prior", *NAMES), axis=-1)[0],
+        posterior=Posterior(NAMES, np.stack(draws, axis=-1), np.zeros_like(draws[0])),
+        ln_evidence=Estimate(*record("ln_evidence")),
+        best_fit=Parameters(*record("best_fit")),
+        predictions={
+            name: Predictions(*read(f"predictions/{name}", *Predictions._fields))
+            for name in tree["predictions"].children
+        },
+        convergence=Convergence(r_hat, size, record("chains_passed")),
+        problems=tuple(record("problems")),
+        **{name: record(name) for name in _PLAIN},
+    )
