@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import numpyro
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -49,6 +50,15 @@ def test_the_examples_of_models_run():
 def test_the_examples_of_binned_data_run():
     names = run_examples("binned.md")
     assert names["own"].span == names["array"].span
+
+
+def test_the_examples_of_astrophysics_run():
+    names = run_examples("astro.md")
+    assert names["spectra"].shape == (10, 20)
+    assert names["slopes"].f0 > 0
+    assert not np.allclose(names["delayed"], names["strain"], rtol=0.01, atol=0)
+    traced = numpyro.handlers.trace(numpyro.handlers.seed(names["with_a_measured_merger_time"], 0))
+    assert {"scores", "tau0", "strain", "simulations"} <= traced.get_trace().keys()
 
 
 def test_the_examples_of_samplers_run_and_nuts_finds_the_injection():

@@ -13,6 +13,8 @@ from jaxpta.files import PathLike
 
 _FREQUENCIES = {"frequency_hz": 1.0, "frequency_nhz": 1e-9}
 _LAYOUT = "a header with frequency_hz or frequency_nhz, and either h_c and error_dex, or h_c_limit"
+# A spreadsheet's #DIV/0!, #N/A or #### stands for a value, and must not pass for a comment.
+_COMMENT = re.compile(r"#(?!([A-Z/0]+[!?]|N/A|#+)$)")
 
 
 def _name(cell: str) -> str:
@@ -80,7 +82,7 @@ def _read_columns(path: Path) -> dict[str, np.ndarray]:
     columns: dict[str, list[float]] = {name: [] for name in known}
     for number, line in enumerate(lines[first + 1 :], first + 2):
         row = [cell.strip() for cell in cells(line, separator)]
-        if not any(row) or row[0].startswith("#"):
+        if not any(row) or _COMMENT.match(row[0]):
             continue
         if any(row[len(names) :]):
             raise InputError(
