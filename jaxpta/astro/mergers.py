@@ -125,10 +125,10 @@ def mergers_by_redshift(
     redshift: ArrayLike, parameters: Parameters, physics: Physics = PAPER, grid: Grid = DEFAULT_GRID
 ) -> Array:
     """Mergers per Mpc^3 and unit of their redshift, over all chirp masses."""
-    pairs, merged = Pairs.of(parameters, physics, grid), jnp.ravel(redshift)[:, None]
+    pairs, merged = Pairs.of(parameters, physics, grid), jnp.asarray(redshift).reshape(-1, 1)
     means, weights, width = pairs.chirp_masses(parameters, physics, grid)
     low, high = (norm.cdf(edge, means, width) for edge in CHIRP_MASSES)
     y, found = delay.pair_redshifts(pairs.delay(parameters, physics), 1.0 * merged)
     rates = pairs.mergers_per_redshift(parameters, physics, jnp.exp(y) - 1)
     rates *= found & (merged >= 0) & (merged <= LAST_MERGER)
-    return (rates @ (weights * (high - low)).sum(0)).reshape(jnp.shape(redshift))
+    return (rates @ (weights * (high - low)).sum(0)).reshape(jnp.asarray(redshift).shape)

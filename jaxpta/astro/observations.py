@@ -46,7 +46,8 @@ class MeasuredSpectrum(NamedTuple):
     def log_likelihood(self, parameters: Parameters, physics: Physics = PAPER) -> Array:
         """It is 0 for a perfect fit. Eq. 29 of the paper, whose figures use natural logarithms."""
         trial = characteristic_strain(self.frequencies, parameters, self.drop_span_yr, physics)
-        return -((jnp.log((trial + _FLOOR) / self.strain) / self.errors) ** 2).sum() / 2
+        misfit = jnp.log((trial + _FLOOR) / jnp.asarray(self.strain)) / jnp.asarray(self.errors)
+        return -(misfit**2).sum() / 2
 
 
 class UpperLimit(NamedTuple):
@@ -68,9 +69,8 @@ class UpperLimit(NamedTuple):
 
     def log_likelihood(self, parameters: Parameters, physics: Physics = PAPER) -> Array:
         """It is 0 for no signal."""
-        ratio = (
-            characteristic_strain(self.frequencies, parameters, None, physics) / self.strain
-        ).max()
+        trial = characteristic_strain(self.frequencies, parameters, None, physics)
+        ratio = (trial / jnp.asarray(self.strain)).max()
         return jax.nn.softplus(-0.12 / 0.26) - jax.nn.softplus((ratio - 0.12) / 0.26)
 
 

@@ -141,7 +141,7 @@ def check_frequencies(frequencies: ArrayLike, span_yr: float | None) -> None:
     if span_yr is not None and not 0 < span_yr <= 1000:
         raise InputError(f"drop_span_yr must be None or up to 1,000 years, not {span_yr}.")
     if not isinstance(frequencies, jax.core.Tracer):
-        values, lowest = np.asarray(frequencies), 0.5 / (span_yr * YEAR) if span_yr else 0.0
+        values, lowest = np.asarray(frequencies), 0.5 / (span_yr * YEAR) if span_yr else 1e-11
         if not lowest < values.min() <= values.max() < 1e-3:
             raise InputError(
                 f"Frequencies must be in Hz, above {lowest:.3g} (half a bin, with the drop) and "

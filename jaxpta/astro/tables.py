@@ -14,7 +14,7 @@ from jaxpta.files import PathLike
 _FREQUENCIES = {"frequency_hz": 1.0, "frequency_nhz": 1e-9}
 _LAYOUT = "a header with frequency_hz or frequency_nhz, and either h_c and error_dex, or h_c_limit"
 # A spreadsheet's #DIV/0!, #N/A or #### stands for a value, and must not pass for a comment.
-_COMMENT = re.compile(r"#(?!([A-Z/0]+[!?]|N/A|#+)$)")
+_COMMENT = re.compile(r'(^|\s)#(?![A-Z/0]+[!?]|N/A|#+[,;\t|])[^"]*$')
 
 
 def _name(cell: str) -> str:
@@ -70,20 +70,30 @@ def _read_columns(path: Path) -> dict[str, np.ndarray]:
         (number, separator, names)
         for number, line in enumerate(lines)
         for separator in ",;\t| "
-        if len(names := list(map(_name, cells(line.lstrip("# "), separator)))) > 1
-        and _FREQUENCIES.keys() & names
+        if _FREQUENCIES.keys() & (names := list(map(_name, cells(line.lstrip("# "), separator))))
+        and {"h_c", "h_c_limit"} & set(names)
     )
-    if (header := next(headers, None)) is None:
+    # The last one: a title above it may name the columns too.
+    first, separator, names = max(headers, key=lambda header: header[0], default=(0, "", []))
+    if not names:
         raise InputError(f"{path} needs {_LAYOUT}.")
-    first, separator, names = header
+    if any(
+        re.match(r"\s*[\d.]+(e-?\d+)?[,;\t| ]+[\d.]+e-\d", line, re.I) for line in lines[:first]
+    ):
+        raise InputError(f"{path}, line {first + 1}: there are values above this header.")
     known = [name for name in names if name in (*_FREQUENCIES, "h_c", "error_dex", "h_c_limit")]
     if len(set(known)) < len(known):
         raise InputError(f"{path}: two columns have the same name.")
     columns: dict[str, list[float]] = {name: [] for name in known}
     for number, line in enumerate(lines[first + 1 :], first + 2):
-        row = [cell.strip() for cell in cells(line, separator)]
-        if not any(row) or _COMMENT.match(row[0]):
+        row = [cell.strip() for cell in cells(_COMMENT.sub("", line), separator)]
+        if not any(row):
             continue
+        if separator == " " and len(row) != len(names):
+            raise InputError(
+                f"{path}, line {number}: {len(row)} values under {len(names)} words of the header. "
+                "Separate the columns by commas."
+            )
         if any(row[len(names) :]):
             raise InputError(
                 f"{path}, line {number}: more values than columns. Use decimal points."

@@ -29,6 +29,8 @@ class BinnedArray:
     residuals: np.ndarray
 
     def __post_init__(self) -> None:
+        if len({np.size(row) for row in self.residuals}) > 1:
+            raise InputError("All pulsars need the same number of residuals, at the same times.")
         names, residuals = tuple(map(str, self.names)), np.asarray(self.residuals, dtype=float)
         if residuals.ndim != 2 or not len(names) == len(self.positions) == len(residuals):
             raise InputError(

@@ -14,20 +14,26 @@ from jaxpta.running import Progress, silent
 def reproduce(
     folder: Path, seed: int = 0, overwrite: bool = False, progress: Progress = silent
 ) -> dict[str, AstroFit]:
-    """Each fit gets a folder of its own, so a killed run resumes. If one of them does not converge,
-    no figure or table is written."""
+    """Each fit gets a folder of its own, so a killed run resumes. One that does not converge
+    gets three times the draws; if it still fails, no figure or table is written."""
     paths = [*(folder / f"figure-{number:02d}.png" for number in FIGURES), folder / "tables.md"]
     require_writable(paths, overwrite)
+    for path in paths:  # they must not outlive the fits that they show
+        path.unlink(missing_ok=True)
     fits = {}
     for done, (name, (case, prior)) in enumerate(FITS.items()):
         progress("Fits", done / len(FITS))
-        if overwrite or not paths_in(folder / name)[-1].exists():
-            fit_astro(case, prior, seed, progress=progress).save(folder / name, overwrite)
-        fit, wanted = open_result(folder / name), {"case": case, "prior": prior, "seed": seed}
+        place = folder / name
+        if overwrite or not paths_in(place)[-1].exists():
+            fit_astro(case, prior, seed, progress=progress).save(place, overwrite)
+        wanted = {"case": case, "prior": prior, "seed": seed, "ranges": {}, "replaced": []}
+        fit = open_result(place)
         if not isinstance(fit, AstroFit) or not wanted.items() <= fit.settings.items():
-            raise InputError(
-                f"{folder / name} holds another analysis. Replace it with --overwrite."
-            )
+            raise InputError(f"{place} holds another analysis. Replace it with --overwrite.")
+        if not fit.converged:
+            longer = 3 * fit.settings["max_draws"]
+            fit = fit_astro(case, prior, seed, max_draws=longer, progress=progress)
+            fit.save(place, overwrite=True)
         fits[name] = fit
     progress("Fits", 1.0)
     if all(fit.converged for fit in fits.values()):

@@ -141,10 +141,15 @@ def fit_astro(
     ]
     if problems := tuple(problem for passed, problem in checks if not passed):
         warnings.warn("Not converged. " + " ".join(problems), ConvergenceWarning, stacklevel=2)
-    settings = {"case": data.lower() if isinstance(data, str) else None, "prior": prior}
+    settings: dict[str, Any] = {
+        "case": data.lower() if isinstance(data, str) else None,
+        "prior": prior,
+    }
+    edges = np.transpose(box).tolist()
+    settings["ranges"] = {name: edges[NAMES.index(name)] for name in ranges or {}}
     changed = [name for name, own in physics._asdict().items() if own is not getattr(PAPER, name)]
     return AstroFit(
-        case=given._replace(observation=observation),
+        case=Case(observation, *jax.tree.map(lambda x: np.asarray(x).item(), given[1:])),
         settings=settings | {"seed": int(seed), "max_draws": int(max_draws), "replaced": changed},
         prior=box,
         prior_draws=prior_draws,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpta.data import AnyArray, CompressedArray, Prepared, prepare
+from jaxpta.data import AnyArray, BinnedArray, CompressedArray, Prepared, prepare
 from jaxpta.errors import ConvergenceWarning, InputError, require_count, require_seed
 from jaxpta.files import PathLike, require_writable
 from jaxpta.inference.chains import Chains, Convergence
@@ -22,7 +22,7 @@ from jaxpta.running import Progress, package_versions, silent
 from jaxpta.significance.optimal import noise_marginalised
 from jaxpta.significance.sweep import scramble_keys, sweep
 from jaxpta.simulate import Simulation
-from jaxpta.spectra import PowerLaw
+from jaxpta.spectra import LOG10_PSD_RANGE, PowerLaw
 
 MAX_SCRAMBLES = 10_000_000
 MAX_DRAWS = 10_000
@@ -79,6 +79,8 @@ def detect(
     )
     _require_usable(small, check_noise)
     model = Model(small, [Process("hd", common_bins, PowerLaw(gamma))], red_bins, priors)
+    if check_noise and isinstance(small, BinnedArray):
+        _require_room_for_white_noise(small, model)
     if not model.names:
         raise InputError("Every parameter is fixed, so there is nothing to sample.")
 
@@ -156,6 +158,20 @@ def _require_usable(small: Prepared, check_noise: bool) -> None:
     if check_noise and misfits:
         advice = "To analyse the data as they are, pass --no-check-noise."
         raise InputError("\n".join([*misfits, advice]))
+
+
+def _require_room_for_white_noise(array: BinnedArray, model: Model) -> None:
+    """White noise above its prior would pass for red noise, or for a background."""
+    upper, priors = array.coefficients[:, array.present > 0][:, array.bins :], model.priors
+    margin = 0.1 + 2 / np.sqrt(upper.shape[1])  # over three standard errors of the level
+    for name, level in zip(array.names, np.log10((upper**2).mean(1) * array.span), strict=True):
+        top = max(priors[f"{name}_white_noise_log10_psd"].high, LOG10_PSD_RANGE[1])
+        if level > top + margin:
+            raise InputError(
+                f"{name}: its white noise has a log10 PSD of {level:.1f}, and its prior ends at "
+                f"{top:g}. Residuals must be in seconds; if they are, give white_noise_log10_psd "
+                "a wider prior."
+            )
 
 
 def _chain_problems(convergence: Convergence, names: tuple[str, ...], draws: int) -> list[str]:

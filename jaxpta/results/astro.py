@@ -165,7 +165,8 @@ class AstroFit:
     def title(self) -> str:
         bins = len(self.case.observation.frequencies)
         data = self.settings["case"] or f"{bins} frequencies"
-        return f"{data}, {self.settings['prior']} prior"
+        own = ", ".join([*self.settings["ranges"], *self.settings["replaced"]])
+        return f"{data}, {self.settings['prior']} prior" + (f" with other {own}" if own else "")
 
     def __repr__(self) -> str:
         heading = f"{self.title}, analysed in {self.seconds:.0f} s"

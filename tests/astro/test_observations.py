@@ -39,6 +39,7 @@ def read(tmp_path, text, span=15.0):
     "text",
     [
         CLEAN,
+        "# frequency_nhz and h_c are ours\n" + CLEAN.replace("0.1", "0.1 # noisy"),
         CLEAN.replace(",", ";").upper(),
         CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n"),
         "# " + CLEAN.replace(",", "   ") + "#7 1e-15 0.3",
@@ -58,6 +59,8 @@ def test_a_limit_curve_and_a_spectrum_without_the_drop(tmp_path):
     assert read(tmp_path, CLEAN, 0).drop_span_yr is None
     with pytest.raises(jaxpta.InputError, match="--span"):
         read(tmp_path, CLEAN, None)
+    with pytest.raises(jaxpta.InputError, match="in Hz, above 1e-11"):
+        read(tmp_path, "frequency_nhz,h_c_limit\n6e-9,6e-15", None)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,8 @@ def test_a_limit_curve_and_a_spectrum_without_the_drop(tmp_path):
         (CLEAN.replace("0.1", "0"), "error"),
         (CLEAN.replace("0.2", ""), "line 3: error_dex"),
         (CLEAN.replace("4.5", "2"), "twice"),
+        (CLEAN + CLEAN, "line 4: there are values above"),
+        ("frequency_hz h_c (median) error_dex snr\n1e-8 1e-15 0.1 3", "line 2: 4 values under 5"),
         (CLEAN.replace("4.5", "#DIV/0!"), "line 3: frequency_nhz"),
         (CLEAN.replace(".", ","), "line 2.*decimal points"),
         (CLEAN.replace(",", ";").replace(".", ","), "line 2.*'0,1'"),

@@ -34,6 +34,7 @@ def test_coefficients_are_those_of_sines_and_cosines(array):
         ({"names": ("a", "b", "c")}, "one row for each pulsar"),
         ({"names": ("a", "b", "c", "A")}, "given twice"),
         ({"residuals": np.zeros((4, 16))}, "SIM0: all residuals are equal"),
+        ({"residuals": [range(n) for n in (8, 8, 8, 9)]}, "same number"),
         ({"residuals": np.eye(4)}, "number of samples"),
         ({"residuals": np.where(np.eye(4, 16, 2), np.nan, 0)}, "SIM0, sample 2"),
     ],

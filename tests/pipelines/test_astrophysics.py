@@ -86,6 +86,7 @@ def test_the_command_reads_a_table_and_flags_a_short_run(fit, tmp_path):
     assert done.exit_code == 3
     result = jaxpta.open_result(tmp_path)
     assert "effective draws" in str(result)
+    assert "standard prior with other e0" in str(result)
     assert result.interval("e0") == (0.5, 0.5, 0.5)
     np.testing.assert_allclose(result.case.observation.errors, errors)
 

@@ -87,3 +87,9 @@ def test_a_killed_search_resumes_with_the_result_of_an_unbroken_one(
     assert done[0] > 200
     np.testing.assert_array_equal(resumed.hd.draws, tempered.hd.draws)
     assert resumed.summary() | {"seconds": 0} == tempered.summary() | {"seconds": 0}
+
+
+def test_white_noise_above_its_prior_is_refused():
+    array = jaxpta.simulate_binned(3, errors=[1e-7, 2e-5, 1e-7]).array
+    with pytest.raises(jaxpta.InputError, match=r"SIM1.*in seconds.*white_noise_log10_psd"):
+        jaxpta.detect(array)

@@ -104,3 +104,12 @@ def test_an_evenly_sampled_array_of_format_1_opens():
     array = jaxpta.load(STORED / "binned-1.npz")
     assert (array.names, array.cadence) == (("SIM0", "SIM1"), 604800)
     np.testing.assert_array_equal(array.residuals, np.load(STORED / "binned-1.npz")["residuals"])
+
+
+def test_an_astrophysical_fit_of_format_1_opens():
+    """The file keeps a few of its draws."""
+    fit = jaxpta.open_result(STORED / "astro-1.nc")
+    assert fit.summary()["settings"]["case"] == "ipta30"
+    np.testing.assert_allclose(fit.case.observation[:3], jaxpta.astro.case("ipta30")[0][:3], 0.01)
+    strain = jaxpta.astro.characteristic_strain(fit.frequencies, fit.best_fit, 30.0)
+    np.testing.assert_allclose(fit.predictions["best_fit"].strain[0], strain, rtol=0.01)

@@ -77,7 +77,7 @@ def temper(
     *,
     move: str = "hmc",
     ladder: str = "equalised",
-    jumps: Sequence[Jump] = (),
+    jumps: Sequence[Jump] | Jump = (),
     error: float = 0.1,
     max_steps: int = 1_000_000,
     checkpoint: PathLike | None = None,
@@ -100,6 +100,7 @@ def temper(
     if not error > 0:
         raise InputError(f"error must be positive, not {error}.")
     problem = Problem(*map(Partial, (log_prior, log_likelihood, sample_prior)))
+    jumps = [jumps] if callable(jumps) else list(jumps)
     own = Jumps(tuple(map(Partial, jumps)), jnp.arange(len(jumps)) if jumps else None)
     run = Run(problem, MOVES[move], ladder, seed, own, _BLOCK_STEPS)
     path = None if checkpoint is None else Path(checkpoint).expanduser()

@@ -56,8 +56,10 @@ class Run:
         self.settings |= {"jumps": len(jumps.proposals), "block_steps": block_steps}
         self._key, key = jax.random.split(jax.random.key(seed))
         draws, log_priors = jax.device_get(blocks.prior_draws(key, problem))
-        if draws.ndim != 2 or not np.isfinite(log_priors).all():
-            raise InputError("sample_prior must return a vector at which log_prior is finite.")
+        if draws.ndim != 2 or log_priors.ndim != 1 or not np.isfinite(log_priors).all():
+            raise InputError(
+                "sample_prior must return a vector where log_prior is one finite number."
+            )
         values = np.asarray(blocks.start(draws, problem).log_likelihoods)
         if values.ndim != 1 or not (values < np.inf).all() or not np.isfinite(values).any():
             raise InputError(
@@ -159,10 +161,18 @@ class Run:
         if header["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer jaxpta. Upgrade to read it.")
         state = TemperingState(*(jnp.asarray(arrays[name]) for name in TemperingState._fields))
+
+        def same_prior() -> bool:
+            # Without refreshing, the draws only start the run, and may come from a longer one.
+            stored = arrays["prior_draw"]
+            return not self._move.refresh or np.allclose(
+                stored, self._prior_draw, rtol=1e-9, atol=0
+            )
+
         if (
             header["settings"] != self.settings
             or arrays["prior_draw"].shape != self._prior_draw.shape
-            or not np.allclose(arrays["prior_draw"], self._prior_draw, rtol=1e-9, atol=0)
+            or not same_prior()
             or not np.allclose(
                 blocks.start(state.positions, self.problem).log_likelihoods,
                 state.log_likelihoods,
