@@ -91,7 +91,7 @@ def _prior_spectra(figure: Figure, fits: Fits) -> None:
         levels = np.quantile(spectra[:, :-1], [0.05, 0.16, 0.5, 0.84, 0.95], axis=0)
         left.semilogx(_FREQUENCIES[:-1], levels.T, "--", color=PRIOR)
         left.set(title=label, ylabel=r"$\log_{10} h_c$", ylim=(-17, -13.5))
-        right.hist(spectra[:, -1], 40, (-17, -14), color=PRIOR, orientation="horizontal")
+        right.hist(spectra[:, -1], 40, range=(-17, -14), color=PRIOR, orientation="horizontal")
     left.set_xlabel("Frequency (Hz)")
     right.set_xlabel("Draws at 1/yr")
 
