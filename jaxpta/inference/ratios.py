@@ -127,8 +127,7 @@ class Ratios(NamedTuple):
     ) -> "Ratios":
         """Take the cheapest settings that give exact values on these pairs of draw and sky.
 
-        A loose tolerance errs on rare draws, which the probes miss, and can move ln BF by 0.02.
-        Only `many_skies`, whose errors are far larger, are worth that.
+        A loose tolerance biases ln BF by about 0.004. Only `many_skies` save enough to be worth it.
         """
         tolerances = _TOLERANCES if many_skies else _TOLERANCES[-2:]
         total, only = whiten.model.kernel.dense_modes, np.zeros(1, dtype=int)
