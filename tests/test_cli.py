@@ -78,6 +78,7 @@ def test_bad_input_gives_a_message_and_writes_nothing(run, arguments, words):
     assert not (run.folder / "never").exists()
 
 
+@pytest.mark.slow
 def test_tempering_timing_data_agrees_with_the_fast_method_and_tidies_up(run):
     summaries = []
     for method in ("fast", "tempering"):
@@ -93,6 +94,7 @@ def test_tempering_timing_data_agrees_with_the_fast_method_and_tidies_up(run):
         assert abs(summaries[0][key] - summaries[1][key]) < 3 * error
 
 
+@pytest.mark.slow
 def test_a_simulated_binned_array_uses_all_its_bins(run):
     chosen = ["--pulsar", "J0437-4715", "--pulsar", "J1939+2134"]
     done = run("detect", "--simulate", "ipta", *chosen, "--out", "ipta", "--scrambles", "0")

@@ -61,6 +61,7 @@ def test_the_examples_of_astrophysics_run():
     assert {"scores", "tau0", "strain", "simulations"} <= traced.get_trace().keys()
 
 
+@pytest.mark.slow
 def test_the_examples_of_samplers_run_and_nuts_finds_the_injection():
     names = run_examples("tempering.md")
     assert names["result"].converged

@@ -11,7 +11,7 @@ from jaxpta.inference.mixture import Mixture
 def test_a_mixture_is_normalised_and_samples_its_own_density():
     rng = np.random.default_rng(0)
     points = np.concatenate([rng.normal(2, 0.1, (500, 1, 2)), rng.normal(-1, 0.7, (500, 1, 2))])
-    mixture = Mixture.fit(points)
+    mixture = Mixture.fit(points, 0.05)
     draws = mixture.sample(jax.random.key(0), 200_000)
     assert (np.abs(draws - 2).max(-1) < 0.4).mean() == pytest.approx(0.47, abs=0.04)
     weights = np.exp(jax.vmap(mixture.log_prior_ratio)(draws))
@@ -26,7 +26,9 @@ def worst_p_value():
     covariance = np.linalg.inv(np.eye(4) + design.T @ design / 0.25)
     mean = covariance @ design.T @ data / 0.25
     start = rng.multivariate_normal(mean, covariance, 20_000)
-    proposals = gibbs.Proposals(*(Mixture.fit(rng.normal(1, 0.6, (500, n, 1))) for n in (3, 1)))
+    proposals = gibbs.Proposals(
+        *(Mixture.fit(rng.normal(1, 0.6, (500, n, 1)), 0.05) for n in (3, 1))
+    )
 
     def log_likelihoods(local, shared):
         return -((data - local[:, 0] - shared[0, 0]) ** 2) / 0.5

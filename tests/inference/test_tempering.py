@@ -55,6 +55,7 @@ def test_well_separated_modes_get_their_weights():
     assert (result.draws[:, 0] > 0).mean() == pytest.approx(0.75, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_sharp_transition():
     # A broad slab rules until beta is about 0.6, where a spike with nearly all the evidence wins.
     problem, exact = gaussians(8, 1.0, (1e-3, 0.0, 0.5), (1.0, 0.0, 0.1))
