@@ -10,21 +10,20 @@ from jaxtyping import Array
 
 from jaxpta.inference.diagnostics import Estimate, chain_error
 from jaxpta.inference.nuts import Draws, LogDensity, Sampler
-from jaxpta.inference.shear import Shear
 from jaxpta.running import parallel_map
 
 _BATCH, _FIRST_BATCHES, _MOST_BATCHES = 1000, 8, 512
 
 
 @jax.jit
-def _log_densities(log_density: LogDensity, shear: Shear, points: Array) -> Array:
-    return lax.map(lambda w: log_density(shear(w)), points)
+def _log_densities(log_density: LogDensity, points: Array) -> Array:
+    return lax.map(log_density, points)
 
 
-def log_densities(log_density: LogDensity, shear: Shear, points: np.ndarray) -> np.ndarray:
-    """At many points in the sheared variables, with minus infinity for NaN."""
+def log_densities(log_density: LogDensity, points: np.ndarray) -> np.ndarray:
+    """At many points, with minus infinity for NaN."""
     batches = points.reshape(-1, _BATCH, points.shape[-1])
-    found = np.concatenate(parallel_map(lambda w: _log_densities(log_density, shear, w), batches))
+    found = np.concatenate(parallel_map(lambda w: _log_densities(log_density, w), batches))
     return np.where(np.isnan(found), -np.inf, found)
 
 
@@ -57,8 +56,8 @@ def log_evidence(
 
     while True:
         points = gaussian.rvs(max(_FIRST_BATCHES * _BATCH, len(reference)), rng)
-        densities = log_densities(sampler.log_density, sampler.shear, points)
+        densities = log_densities(sampler.log_density, points)
         reference = np.append(reference, densities - gaussian.logpdf(points))
         found = bridged(posterior, reference)
         if found.error <= error or len(reference) >= _MOST_BATCHES * _BATCH:
-            return Estimate(found.value + sampler.shear.log_jacobian, found.error)
+            return found

@@ -1,4 +1,4 @@
-"""Several NUTS chains on a smooth density, reparametrised as they warm up, until they converge."""
+"""Several NUTS chains on a smooth density, with a dense metric, until they converge."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,22 +13,22 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpta.inference.diagnostics import MAX_R_HAT, r_hat_and_size
-from jaxpta.inference.shear import Points, Shear
 from jaxpta.running import Progress, parallel_map
 
+Points = Float[np.ndarray, "draw dim"]
 LogDensity = Callable[[Array], Array]
 """It must be a pytree, as `jax.tree_util.Partial` makes it, so that its data are arguments."""
 
 _BLOCK = 25
-# Blocks in each round of the warm-up. The shear is fitted once there are this many draws.
-_ROUNDS, _FEWEST_FOR_SHEAR = (1, 1, 2, 3, 4), 300
+# Blocks in each round of the warm-up.
+_ROUNDS = (1, 1, 2, 3, 4)
 _MOST_DOUBLINGS = 8
 # A run with a divergence starts again at the next of these rates of acceptance.
 _ACCEPTANCES = (0.8, 0.92, 0.98)
 
 
 class Draws(NamedTuple):
-    """Axes: chain, draw. `positions` are in the sheared variables."""
+    """Axes: chain, draw."""
 
     positions: np.ndarray
     log_densities: np.ndarray
@@ -38,8 +38,8 @@ class Draws(NamedTuple):
 
 
 @jax.jit
-def value_and_gradient(log_density: LogDensity, shear: Shear, w: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(lambda w: log_density(shear(w)))(w)
+def value_and_gradient(log_density: LogDensity, x: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(log_density)(x)
 
 
 @jax.jit
@@ -47,7 +47,6 @@ def _run_block(
     key: PRNGKeyArray,
     chain: tuple[HMCState, Array],
     log_density: LogDensity,
-    shear: Shear,
     metric: Array,
     gain: Array,
     acceptance: Array,
@@ -55,24 +54,11 @@ def _run_block(
     kernel = blackjax.nuts.build_kernel()
 
     def step(chain: tuple[HMCState, Array], key: PRNGKeyArray) -> tuple[tuple, tuple]:
-        state, info = kernel(
-            key, chain[0], lambda w: log_density(shear(w)), chain[1], metric, _MOST_DOUBLINGS
-        )
+        state, info = kernel(key, chain[0], log_density, chain[1], metric, _MOST_DOUBLINGS)
         step_size = chain[1] * jnp.exp(gain * (info.acceptance_rate - acceptance))
         return (state, step_size), (*state, info.num_integration_steps, info.is_divergent)
 
     return lax.scan(step, chain, jax.random.split(key, _BLOCK))
-
-
-@jax.jit
-def _changed(old: Shear, new: Shear, w: Array, gradients: Array) -> tuple[Array, Array]:
-    """Points and gradients in the variables of another shear."""
-
-    def one(w: Array, gradient: Array) -> tuple[Array, Array]:
-        moved = new.inverse(old(w))
-        return moved, jax.vjp(lambda v: old.inverse(new(v)), moved)[1](gradient)[0]
-
-    return jax.vmap(one)(w, gradients)
 
 
 def _metric(draws: Points, gradients: Points) -> Float[np.ndarray, "dim dim"]:
@@ -93,19 +79,19 @@ class Sampler:
 
     def __init__(self, log_density: LogDensity, starts: Points, rng: np.random.Generator):
         self.log_density, self._rng = log_density, rng
-        self.shear, self._metric = Shear.identity(starts.shape[1]), np.eye(starts.shape[1])
+        self._metric = np.eye(starts.shape[1])
         self._positions, self._step_size = starts, 0.05
         self.acceptance, self.reference, self._first_acceptance = _ACCEPTANCES[0], starts, 0
 
     def _advance(self, blocks: int, gain: float) -> Draws:
         def run(chain: int) -> tuple[Draws, float]:
             position = jnp.asarray(self._positions[chain])
-            start = HMCState(position, *value_and_gradient(self.log_density, self.shear, position))
+            start = HMCState(position, *value_and_gradient(self.log_density, position))
             state, found = (start, np.float64(self._step_size)), []
             for block, seed in enumerate(seeds[chain]):
                 tuning = self._metric, np.float64(gain / (1 + block)), np.float64(self.acceptance)
                 key = jax.random.key(seed)
-                state, draws = _run_block(key, state, self.log_density, self.shear, *tuning)
+                state, draws = _run_block(key, state, self.log_density, *tuning)
                 found.append(draws)
             return Draws(*map(np.concatenate, zip(*found, strict=True))), float(state[1])
 
@@ -115,27 +101,16 @@ class Sampler:
         self._positions, self._step_size = draws.positions[:, -1], np.exp(np.log(step_sizes).mean())
         return draws
 
-    def _moved(self, new: Shear, w: np.ndarray, gradients: np.ndarray) -> tuple[Points, Points]:
-        blocks = zip(
-            *(part.reshape(-1, _BLOCK, w.shape[-1]) for part in (w, gradients)), strict=True
-        )
-        found = zip(*(_changed(self.shear, new, *block) for block in blocks), strict=True)
-        return np.concatenate(next(found)), np.concatenate(next(found))
-
     def warm_up(self, progress: Progress) -> None:
-        plain, history = self.shear, []
+        history = []
         for done, blocks in enumerate(_ROUNDS):
             progress("Warming up", done / len(_ROUNDS))
             draws = self._advance(blocks, gain=0.8)
-            history.append(self._moved(plain, draws.positions, draws.gradients))
+            history.append((np.concatenate(draws.positions), np.concatenate(draws.gradients)))
             # The first rounds are still on their way to the posterior.
-            x, gradients = map(np.concatenate, zip(*history[min(done, 2) :], strict=True))
-            ends = history[-1][0].reshape(draws.positions.shape)[:, -_BLOCK:]
-            fitted = Shear.fit(x, gradients) if len(x) >= _FEWEST_FOR_SHEAR else plain
-            self.shear = plain
-            self.reference, gradients = self._moved(fitted, x, gradients)
-            self._positions = self._moved(fitted, ends, ends)[0][_BLOCK - 1 :: _BLOCK]
-            self.shear, self._metric = fitted, _metric(self.reference, gradients)
+            kept = zip(*history[min(done, 2) :], strict=True)
+            self.reference, gradients = map(np.concatenate, kept)
+            self._metric = _metric(self.reference, gradients)
         self._first_acceptance = int(draws.divergent.any())
         progress("Warming up", 1.0)
 

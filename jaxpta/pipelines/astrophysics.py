@@ -24,7 +24,6 @@ from jaxpta.inference import bridge, nuts
 from jaxpta.inference.chains import CHAINS, Convergence
 from jaxpta.inference.diagnostics import MAX_R_HAT
 from jaxpta.inference.optimise import maximise
-from jaxpta.inference.shear import Shear
 from jaxpta.results import AstroFit
 from jaxpta.results.posterior import Posterior
 from jaxpta.running import Progress, package_versions, silent
@@ -46,9 +45,9 @@ class _Posterior:
 
 
 @jax.jit
-def _parameters(prior: Prior, shear: Shear, positions: Array) -> tuple[Array, Array]:
+def _parameters(prior: Prior, positions: Array) -> tuple[Array, Array]:
     """Their values, and the log prior density of their scores."""
-    parameters, log_prior = jax.vmap(lambda w: prior.from_scores(shear(w)))(positions)
+    parameters, log_prior = jax.vmap(prior.from_scores)(positions)
     return jnp.stack(parameters, axis=-1), log_prior
 
 
@@ -58,16 +57,16 @@ def _prior_scores(prior: Prior, key: Array) -> Array:
 
 
 @jax.jit
-def _log_prior_and_gradient(prior: Prior, shear: Shear, w: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(lambda w: prior.from_scores(shear(w))[1])(w)
+def _log_prior_and_gradient(prior: Prior, w: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(lambda w: prior.from_scores(w)[1])(w)
 
 
-def _values(prior: Prior, shear: Shear, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _values(prior: Prior, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`_parameters` in pieces of one size, which compile once."""
     flat = positions.reshape(-1, len(NAMES))
     pieces = np.resize(flat, (-(-len(flat) // 500), 500, len(NAMES)))
     values, log_priors = map(
-        np.concatenate, zip(*(_parameters(prior, shear, w) for w in pieces), strict=True)
+        np.concatenate, zip(*(_parameters(prior, w) for w in pieces), strict=True)
     )
     return values[: len(flat)].reshape(positions.shape), log_priors[: len(flat)].reshape(
         positions.shape[:-1]
@@ -100,20 +99,19 @@ def fit_astro(
     density = Partial(_Posterior(physics), observation, box)
 
     progress("Searching the prior", 0.0)
-    plain = Shear.identity(len(NAMES))
     scores = np.asarray(_prior_scores(box, jax.random.key(rng.integers(2**63))))
-    prior_draws, log_priors = _values(box, plain, scores)
-    log_likelihoods = bridge.log_densities(density, plain, scores) - log_priors
+    prior_draws, log_priors = _values(box, scores)
+    log_likelihoods = bridge.log_densities(density, scores) - log_priors
     sampler = nuts.Sampler(density, _starts(density, scores, log_likelihoods, rng), rng)
     progress("Searching the prior", 1.0)
     sampler.warm_up(progress)
     free = box.high > box.low
 
     def watched(positions: np.ndarray) -> np.ndarray:
-        return _values(box, sampler.shear, positions)[0][..., free]
+        return _values(box, positions)[0][..., free]
 
     draws, r_hat, sizes = sampler.converge(watched, _EFFECTIVE_SIZE, max_draws, progress)
-    values, log_priors = _values(box, sampler.shear, draws.positions)
+    values, log_priors = _values(box, draws.positions)
     progress("Evidence", 0.0)
     ln_evidence = bridge.log_evidence(sampler, draws, rng, _ERROR)
     progress("Evidence", 0.8)
@@ -185,7 +183,7 @@ def _starts(
     lots = np.argsort(-(log_likelihoods + rng.gumbel(size=len(scores))))
     if (log_likelihoods > log_likelihoods.max() - 3).sum() >= 4 * _CLIMBS:
         return scores[lots[:CHAINS]]
-    climb = partial(nuts.value_and_gradient, density, Shear.identity(len(NAMES)))
+    climb = partial(nuts.value_and_gradient, density)
     ends, heights = zip(*(maximise(climb, x, 80) for x in scores[lots[:_CLIMBS]]), strict=True)
     near = np.array(ends)[np.array(heights) > np.nanmax(heights) - _NEAR]
     return np.resize(near, (CHAINS, len(NAMES)))
@@ -193,10 +191,10 @@ def _starts(
 
 def _best_fit(sampler: nuts.Sampler, prior: Prior, start: np.ndarray) -> tuple[np.ndarray, float]:
     def terms(w: np.ndarray, prior_share: float) -> tuple[Array, Array]:
-        total = jax.device_get(nuts.value_and_gradient(sampler.log_density, sampler.shear, w))
-        own = jax.device_get(_log_prior_and_gradient(prior, sampler.shear, w))
+        total = jax.device_get(nuts.value_and_gradient(sampler.log_density, w))
+        own = jax.device_get(_log_prior_and_gradient(prior, w))
         return total[0] - (1 - prior_share) * own[0], total[1] - (1 - prior_share) * own[1]
 
     # A trace of the scores' density picks one point of a flat ridge.
     end = maximise(partial(terms, prior_share=1e-3), start, 300)[0]
-    return _values(prior, sampler.shear, end[None])[0][0], float(terms(end, 0.0)[0])
+    return _values(prior, end[None])[0][0], float(terms(end, 0.0)[0])

@@ -23,16 +23,14 @@ def test_a_curved_sheet_is_sampled_and_integrated():
     rng = np.random.default_rng(0)
     sampler = nuts.Sampler(Partial(sheet), rng.normal(size=(4, 4)), rng)
     sampler.warm_up(silent)
-    unsheared = jax.jit(jax.vmap(jax.vmap(sampler.shear)))
-    draws, r_hat, sizes = sampler.converge(lambda w: np.asarray(unsheared(w)), 1000, 5000, silent)
+    draws, r_hat, sizes = sampler.converge(np.asarray, 1000, 5000, silent)
     assert r_hat.max() < 1.01
     assert sizes.min() >= 1000
     assert not draws.divergent.any()
-    x = np.concatenate(unsheared(draws.positions))
+    x = np.concatenate(draws.positions)
     bend = np.tanh(0.7 * rng.normal(size=100_000)) ** 2
     np.testing.assert_allclose(x.mean(0), [0, 0, 0, bend.mean()], atol=0.1)
     np.testing.assert_allclose(x.std(0), [1, 1, 1, np.sqrt(bend.var() + 0.25)], rtol=0.12)
-    np.testing.assert_allclose(sampler.shear.inverse(x[0]), draws.positions[0, 0], atol=1e-9)
     value, error = bridge.log_evidence(sampler, draws, rng, 0.03)
     assert abs(value - 5) < 3 * error <= 0.09
 
