@@ -1,0 +1,149 @@
+"""`jaxpta detect` and `jaxpta compress`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jaxpta
+from jaxpta.cli.options import (
+    Convention,
+    MaxDraws,
+    Mjd,
+    Noise,
+    Out,
+    Overwrite,
+    Pulsars,
+    Ranges,
+    Seed,
+)
+from jaxpta.cli.output import deliver, progress_bars
+from jaxpta.data import AnyArray
+from jaxpta.data.dictionaries import read_dictionary
+from jaxpta.errors import InputError
+from jaxpta.files import require_writable
+from jaxpta.pipelines.detection import MAX_DRAWS
+from jaxpta.pipelines.evidences import checkpoints_in
+from jaxpta.results.storage import paths_in
+
+
+class Method(StrEnum):
+    fast = "fast"
+    tempering = "tempering"
+
+
+class Simulated(StrEnum):
+    toas = "toas"
+    binned = "binned"
+    ipta = "ipta"
+
+
+_SIMULATORS: dict[Simulated, Callable[..., jaxpta.Simulation]] = {
+    Simulated.toas: jaxpta.simulate_array,
+    Simulated.binned: jaxpta.simulate_binned,
+    Simulated.ipta: partial(jaxpta.simulate_binned, "ipta"),
+}
+
+
+def detect(
+    out: Out,
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Feather files, their folder, or an .npz file. With none, simulate."),
+    ] = None,
+    common_bins: Annotated[
+        int | None, typer.Option(help="Frequencies of the common process: 14, or all if binned.")
+    ] = None,
+    red_bins: Annotated[
+        int | None, typer.Option(help="Frequencies of each red noise: 30, or all if binned.")
+    ] = None,
+    gamma: Annotated[
+        str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")
+    ] = None,
+    scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="Tempering is a slow cross-check.")
+    ] = Method.fast,
+    simulate: Annotated[
+        Simulated | None, typer.Option(case_sensitive=False, help="What to simulate without DATA.")
+    ] = None,
+    seed: Seed = 0,
+    noise: Noise = None,
+    convention: Convention = None,
+    priors: Ranges = None,
+    pulsars: Pulsars = None,
+    mjd: Mjd = None,
+    max_draws: MaxDraws = MAX_DRAWS,
+    check_noise: Annotated[bool, typer.Option(help="Refuse noise values that do not fit.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Bayes factors, the posterior of the common process, and a p-value from sky scrambles."""
+    out = out.expanduser()
+    require_writable(paths_in(out), overwrite)
+    checkpoint = out / "checkpoints" if method is Method.tempering else None
+    source: AnyArray | jaxpta.Simulation
+    if data and simulate:
+        raise InputError("Give either DATA or --simulate, not both.")
+    if data:
+        source = jaxpta.load(data, noise, convention).select(pulsars, mjd)
+    elif noise or convention:
+        raise InputError("--noise and --convention need DATA; without it, an array is simulated.")
+    else:
+        print("No DATA given: analysing a simulated array with an injected background.")
+        array, injection = _SIMULATORS[simulate or Simulated.toas](seed=seed)
+        source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
+    with progress_bars() as progress:
+        result = jaxpta.detect(
+            source,
+            scrambles,
+            seed,
+            method=method.value,
+            common_bins=common_bins,
+            red_bins=red_bins,
+            gamma=None if gamma is None else _number("--gamma", gamma),
+            priors=read_dictionary(priors) if priors else None,
+            max_draws=max_draws,
+            check_noise=check_noise,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+    deliver(result, out, overwrite)
+    if checkpoint:
+        for path in checkpoints_in(checkpoint):
+            path.unlink()
+        with suppress(OSError):  # it may hold files of the user's
+            checkpoint.rmdir()
+
+
+def compress(
+    data: Annotated[list[Path], typer.Argument(help="Feather files or their folder.")],
+    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    red_bins: Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")] = 30,
+    noise: Noise = None,
+    convention: Convention = None,
+    pulsars: Pulsars = None,
+    mjd: Mjd = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Reduce TOAs to a small file that `detect` reads."""
+    require_writable([out.expanduser()], overwrite)
+    array = jaxpta.load(data, noise, convention).select(pulsars, mjd)
+    with progress_bars() as progress:
+        small = jaxpta.compress(array, red_bins, progress)
+    small.save(out, overwrite)
+    for misfit in small.noise_problems:
+        print(f"Warning: {misfit}", file=sys.stderr)
+    print(f"{len(small)} pulsars, {small.bins} bins: {out}")
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        numerator, slash, denominator = text.partition("/")
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
+        raise InputError(f"{option} must be a number like 4.33 or 13/3, not {text!r}.") from None

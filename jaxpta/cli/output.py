@@ -1,0 +1,48 @@
+"""What commands show: progress, the result, and an exit code."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import rich.console
+import rich.progress
+import typer
+
+import jaxpta
+from jaxpta.errors import ConvergenceWarning
+from jaxpta.running import Progress
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+
+def deliver(result: jaxpta.Detection | jaxpta.AstroFit, out: Path, overwrite: bool) -> None:
+    try:
+        result.save(out, overwrite)
+    finally:  # a full disk must not cost the user the answer too
+        print(result)
+    print(f"Report: {out.absolute() / 'report.html'}")
+    if not result.converged:
+        print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    columns = rich.progress.Progress.get_default_columns()[:-1]
+    console = rich.console.Console(stderr=True)
+    with (
+        rich.progress.Progress(
+            *columns, rich.progress.TimeElapsedColumn(), console=console
+        ) as bars,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),  # `deliver` says it
+    ):
+        tasks: dict[str, rich.progress.TaskID] = {}
+
+        def update(stage: str, fraction: float) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=1.0)
+            bars.update(tasks[stage], completed=fraction)
+
+        yield update
