@@ -7,6 +7,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
+from jaxpta.astro.elementary import log, power
 from jaxpta.spectra import YEAR
 
 GYR = 1e9 * YEAR  # s
@@ -17,11 +18,6 @@ SOLAR_TIME = 4.925490947641267e-6  # G Msun / c^3, in s
 _HUBBLE, _MATTER, _VACUUM = 70.0, 0.3, 0.7
 HUBBLE_TIME = MPC / _HUBBLE / GYR
 _VACUUM_TIME = 2 * HUBBLE_TIME / (3 * math.sqrt(_VACUUM))
-
-
-def power(base: ArrayLike, exponent: ArrayLike) -> Array:
-    """`base ** exponent`. On a CPU this form is vectorised, and shares its logarithm."""
-    return jnp.exp(exponent * jnp.log(base))
 
 
 def expansion(redshift: ArrayLike) -> Array:
@@ -36,8 +32,8 @@ def time_per_redshift(redshift: ArrayLike) -> Array:
 
 def age(redshift: ArrayLike) -> Array:
     """The age of the universe."""
-    matter = jnp.sqrt(_MATTER * (1 + redshift) ** 3)
-    return _VACUUM_TIME * jnp.log((math.sqrt(_VACUUM) + expansion(redshift)) / matter)
+    rate, limit = expansion(redshift), math.sqrt(_VACUUM)
+    return _VACUUM_TIME / 2 * log((rate + limit) / (rate - limit))
 
 
 def redshift_at(time: ArrayLike) -> Array:

@@ -21,7 +21,7 @@ Delay = Callable[[Array, Array, Array], Array]
 
 MASSES = (9.0, 12.0)
 _LAST_Y = math.log(1 + 5.0)
-_NEWTON_STEPS = 7
+_NEWTON_STEPS = 5
 
 
 def merger_epoch(delay: Callable[[Array], Array], y: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxpta.astro import cosmology, delay
+from jaxpta.astro.elementary import log
 from jaxpta.astro.physics import LN10, Parameters, Physics
 from jaxpta.errors import require_float64
 
@@ -100,7 +101,7 @@ class Pairs(NamedTuple):
         first, second = physics.black_hole_mass(p, physics.bulge_mass(p, galaxies))
         nodes, weights = np.polynomial.hermite_e.hermegauss(grid.scatters)
         root = jnp.exp(LN10 / 2 * (first - second + math.sqrt(2) * p.epsilon * nodes[:, None]))
-        means = (first + second) / 2 - 0.2 * jnp.log10(root + 1 / root)
+        means = (first + second) / 2 - 0.2 / LN10 * log(root + 1 / root)
         return means, weights[:, None] / weights.sum(), p.epsilon / math.sqrt(2)
 
 

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxpta.astro.cosmology import LIGHT, MPC, SOLAR_TIME, power
+from jaxpta.astro.cosmology import LIGHT, MPC, SOLAR_TIME
+from jaxpta.astro.elementary import elementwise, log, power
 from jaxpta.errors import InputError
 
 LN10 = math.log(10)
@@ -75,22 +76,22 @@ def _pair_norm(p: Parameters) -> Array:
 
 def pair_fraction(p: Parameters, log10_mass: Array, ratio: Array, redshift: Array) -> Array:
     """The share of galaxies with a lighter companion, per unit of their mass ratio. Eq. 12."""
-    exponent = LN10 * p.alpha_f * (log10_mass - 11) + p.gamma_f * jnp.log(ratio)
-    return _pair_norm(p) * jnp.exp(exponent + p.beta_f * jnp.log(1 + redshift))
+    exponent = LN10 * p.alpha_f * (log10_mass - 11) + p.gamma_f * log(ratio)
+    return _pair_norm(p) * jnp.exp(exponent + p.beta_f * log(1 + redshift))
 
 
 def merger_time(p: Parameters, log10_mass: Array, ratio: Array, redshift: Array) -> Array:
     """From a pair of galaxies seen at `redshift` to the merger of their black holes. Eq. 16."""
     exponent = p.alpha_tau * (LN10 * log10_mass - math.log(0.4e11 / 0.7))
-    exponent += p.gamma_tau * jnp.log(ratio)
-    return p.tau0 * jnp.exp(exponent + p.beta_tau * jnp.log(1 + redshift))
+    exponent += p.gamma_tau * log(ratio)
+    return p.tau0 * jnp.exp(exponent + p.beta_tau * log(1 + redshift))
 
 
 def bulge_mass(p: Parameters, log10_mass: Array) -> Array:
     """log10 of a galaxy's bulge mass. Eq. 19."""
     # Below 0.02 the second term is under 1e-70, so this is the equation's constant branch.
     x = jnp.where(log10_mass > 10.02, log10_mass - 10, 0.02)
-    return log10_mass + jnp.log10(0.615 + jnp.sqrt(6.9 / x**3) * jnp.exp(-3.45 / x))
+    return log10_mass + log(0.615 + jnp.sqrt(6.9 / x**3) * jnp.exp(-3.45 / x)) / LN10
 
 
 def black_hole_mass(p: Parameters, log10_bulge: Array) -> Array:
@@ -117,6 +118,17 @@ def _peak_factor(e: Any) -> Any:
     return (e ** (12 / 19) / (1 - e**2) * (1 + 121 / 304 * e**2) ** (870 / 2299)) ** 1.5
 
 
+@elementwise
+def _reference_spectrum(log_u: Array) -> Array:
+    """`h_c^2` of the reference binary, at a frequency of `u` times 10 nHz."""
+    u = jnp.exp(log_u)
+    return (
+        7.27e-14 * jnp.exp(0.254 * log_u - 0.807 * u)
+        + 1.853e-12 * jnp.exp(1.77 * log_u - 3.7 * u)
+        + 1.2e-13 * jnp.exp(-0.676 * log_u - 0.6 / u)
+    ) ** 2
+
+
 def eccentric_spectrum(
     p: Parameters, log10_chirp: Array, transition: Array, frequency: Array
 ) -> Array:
@@ -125,15 +137,9 @@ def eccentric_spectrum(
     It shifts the fitted spectrum of one reference binary, which is good to 5%.
     """
     shift = transition * _peak_factor(p.e0) / (1e-10 * _peak_factor(0.9))
-    scale, inverse = frequency / 1e-8, 1 / shift
-    u, log_u = scale * inverse, jnp.log(scale) - jnp.log(shift)
-    fit = (
-        7.27e-14 * jnp.exp(0.254 * log_u - 0.807 * u)
-        + 1.853e-12 * jnp.exp(1.77 * log_u - 3.7 * u)
-        + 1.2e-13 * jnp.exp(-0.676 * log_u - (0.6 / scale) * shift)
-    )
-    mass = LN10 * log10_chirp - math.log(4.16e8)
-    return fit**2 * jnp.exp((5 * mass - 4 * jnp.log(shift) + math.log(1.02)) / 3)
+    log_shift, mass = log(shift), LN10 * log10_chirp - math.log(4.16e8)
+    scale = jnp.exp((5 * mass - 4 * log_shift + math.log(1.02)) / 3)
+    return scale * _reference_spectrum(log(frequency / 1e-8) - log_shift)
 
 
 def circular_spectrum(

@@ -10,45 +10,18 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxpta.astro import cosmology
-from jaxpta.astro.mergers import CHIRP_MASSES, DEFAULT_GRID, PAPER, Grid, Pairs
+from jaxpta.astro.chirp_grid import chirp_grid, normal_sums
+from jaxpta.astro.elementary import elementwise, log, power
+from jaxpta.astro.mergers import DEFAULT_GRID, PAPER, Grid, Pairs
 from jaxpta.astro.physics import Parameters, Physics, circular_spectrum
 from jaxpta.errors import InputError
 from jaxpta.spectra import YEAR
 
-_BLOCK = 8
 # Sums of h_c^2 are taken in this unit, so that their derivatives stay far from overflow.
 _UNIT = 1e-15
 
 
-def _chirp_grid(count: int) -> tuple[np.ndarray, float]:
-    """Evenly spaced log10 chirp masses in blocks, one beyond each limit, and their spacing."""
-    count = -(-count // _BLOCK) * _BLOCK
-    step = (CHIRP_MASSES[1] - CHIRP_MASSES[0]) / (count - 3)
-    return CHIRP_MASSES[0] + step * np.arange(-1, count - 1), step
-
-
-def _normals_on_grid(
-    points: np.ndarray,
-    means: Float[Array, " node"],
-    width: Array,
-    weights: Float[Array, "sum node"],
-) -> Float[Array, "sum point"]:
-    """Weighted sums of normal densities.
-
-    A point is a block's centre plus an offset. The density is then a factor for the centre times
-    one for the offset, so a matrix product replaces three quarters of the exponentials.
-    """
-    blocks, precision = points.reshape(-1, _BLOCK) - points.mean(), width**-2
-    centres, means = blocks.mean(1, keepdims=True), means - points.mean()
-    offsets = (blocks - centres)[0]
-    coarse = jnp.exp(-precision / 2 * (centres - means) ** 2)
-    fine = jnp.exp(precision * offsets[:, None] * means)
-    rest = jnp.exp(-precision * offsets * (centres + offsets / 2)) / (
-        math.sqrt(2 * math.pi) * width
-    )
-    return ((weights[:, None] * coarse) @ fine.T * rest).reshape(len(weights), -1)
-
-
+@elementwise
 def _weight_below(x: Array) -> Array:
     """In an integral of the cubic interpolant that ends `x` steps above a point, its weight."""
     a = jnp.minimum(jnp.abs(x), 2.0)
@@ -60,18 +33,22 @@ def _weight_below(x: Array) -> Array:
 def _cells_above_cut(density: Float[Array, " point"], number: Array, step: float) -> Array:
     """How many grid cells below the top mass the integral of `density` reaches each `number`."""
     density = density[::-1] + 1e-40
-    log_slopes = jnp.clip(jnp.log(density[2:] / density[:-2]) / 2, -4, 4)
+    log_slopes = jnp.clip(log(density[2:] / density[:-2]) / 2, -4, 4)
     density = step * density[1:-1]
     # The trapezoid rule with its end corrections. The first term keeps the logarithm finite.
     cells = (density[1:] + density[:-1]) / 2 - jnp.diff(density * log_slopes) / 12
     totals = density[0] + np.tri(len(density), len(cells), -1) @ cells
-    widths = jnp.log1p(cells / totals[:-1]) + 1e-14
+    number += density[0]
+    cell = jnp.minimum((totals[1:] <= number[:, None]).sum(-1), len(cells) - 1)
+    ends = jnp.stack([totals[:-1], cells, density[:-1], density[1:]])
+    total, added, before, after = ends[:, cell]
+    width = jnp.log1p(added / total) + 1e-14
     # Cubic Hermite interpolation of the mass in ln N, with slopes kept where it is monotonic.
     first, last = (
-        jnp.minimum(widths * end, 3.0) for end in ((totals / density)[:-1], (totals / density)[1:])
+        jnp.minimum(width * end, 3.0) for end in (total / before, (total + added) / after)
     )
-    t = jnp.clip((jnp.log(number + density[0])[:, None] - jnp.log(totals[:-1])) / widths, 0, 1)
-    return (t * (first + t * (3 - 2 * first - last + t * (first + last - 2)))).sum(-1)
+    t = jnp.clip(jnp.log(number / total) / width, 0, 1)
+    return cell + t * (first + t * (3 - 2 * first - last + t * (first + last - 2)))
 
 
 @partial(jax.jit, static_argnames=("physics", "grid"))
@@ -79,16 +56,16 @@ def _strain(
     frequencies: Array, p: Parameters, span_yr: Array | None, physics: Physics, grid: Grid
 ) -> Array:
     shape, frequencies = frequencies.shape, frequencies.ravel()
-    pairs, (points, step) = Pairs.of(p, physics, grid), _chirp_grid(grid.chirp_masses)
+    pairs, (points, step) = Pairs.of(p, physics, grid), chirp_grid(grid.chirp_masses)
     redshift, mergers = pairs.history(p, physics, grid)
     # Two sums over redshift are all that any frequency needs: for the strain, and for the count.
-    factors = [cosmology.power(1 + redshift, -1 / 3)]
+    factors = [power(1 + redshift, -1 / 3)]
     if span_yr is not None:
         factors.append(cosmology.volume_per_time(redshift) * factors[0] ** 8)
     sums = jnp.stack([(mergers * factor).sum(0) for factor in factors])
     means, shares, width = pairs.chirp_masses(p, physics, grid)
     weights = (sums[:, None] * shares).reshape(len(sums), -1)
-    densities = _normals_on_grid(points, means.ravel(), width, weights)
+    densities = normal_sums(grid.chirp_masses, means.ravel(), width, weights)
 
     cut = jnp.full(1, len(points) - 2.0)
     if span_yr is not None:
@@ -102,7 +79,7 @@ def _strain(
     index = jnp.arange(len(points))
     rule = step * (_weight_below(cut[:, None] - index) - _weight_below(1.0 - index))
     one = physics.spectrum(p, points, physics.transition_frequency(p, points), frequencies[:, None])
-    square = (rule * one * (densities[0] / _UNIT**2)).sum(-1)
+    square = (rule * one) @ (densities[0] / _UNIT**2)
     # Zero is a true result, where the root has no derivative. NaN stays NaN.
     empty = square <= 1e-60
     return jnp.where(empty, 0.0, _UNIT * jnp.sqrt(jnp.where(empty, 1.0, square))).reshape(shape)
