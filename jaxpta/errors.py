@@ -2,6 +2,7 @@
 
 import difflib
 import numbers
+import warnings
 from collections.abc import Iterable
 
 import jax
@@ -13,6 +14,13 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A run ended before its result could be trusted."""
+
+
+def announced(problems: Iterable[str]) -> tuple[str, ...]:
+    """Why a run has not converged. If there is any reason, our caller's caller is warned."""
+    if found := tuple(problems):
+        warnings.warn("Not converged. " + " ".join(found), ConvergenceWarning, stacklevel=3)
+    return found
 
 
 def nearest(word: str, candidates: Iterable[str]) -> str:

@@ -43,11 +43,14 @@ class MeasuredSpectrum(NamedTuple):
         span_yr = None if self.drop_span_yr is None else float(self.drop_span_yr)
         return MeasuredSpectrum(frequencies, strain, errors, span_yr)
 
+    def misfits(self, parameters: Parameters, physics: Physics = PAPER) -> Array:
+        """By how many errors the model lies above each bin."""
+        trial = characteristic_strain(self.frequencies, parameters, self.drop_span_yr, physics)
+        return jnp.log((trial + _FLOOR) / jnp.asarray(self.strain)) / jnp.asarray(self.errors)
+
     def log_likelihood(self, parameters: Parameters, physics: Physics = PAPER) -> Array:
         """It is 0 for a perfect fit. Eq. 29 of the paper, whose figures use natural logarithms."""
-        trial = characteristic_strain(self.frequencies, parameters, self.drop_span_yr, physics)
-        misfit = jnp.log((trial + _FLOOR) / jnp.asarray(self.strain)) / jnp.asarray(self.errors)
-        return -(misfit**2).sum() / 2
+        return -(self.misfits(parameters, physics) ** 2).sum() / 2
 
 
 class UpperLimit(NamedTuple):

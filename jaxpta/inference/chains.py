@@ -1,7 +1,6 @@
 """Running the factorised sampler: several chains, tuned, then extended until they converge."""
 
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.inference import gibbs
-from jaxpta.inference.diagnostics import MAX_R_HAT, r_hat_and_size
+from jaxpta.inference.diagnostics import MAX_R_HAT, Convergence, r_hat_and_size
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, parallel_map, silent
@@ -21,14 +20,6 @@ _BLOCK = 25
 _TUNING_BLOCKS = (1, 1, 1, 2)
 # Every parameter needs this many effective draws before its R-hat means much.
 MIN_EFFECTIVE_SIZE = 400
-
-
-class Convergence(NamedTuple):
-    """R-hat and effective sample size of each free parameter, and whether all pass."""
-
-    r_hat: np.ndarray
-    effective_size: np.ndarray
-    passed: bool
 
 
 @jax.jit

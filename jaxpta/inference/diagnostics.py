@@ -22,6 +22,14 @@ class Estimate(NamedTuple):
         return f"{self.value:.{digits}f} ± {self.error:.{digits}f}"
 
 
+class Convergence(NamedTuple):
+    """R-hat and effective sample size of each free parameter, and whether all pass."""
+
+    r_hat: np.ndarray
+    effective_size: np.ndarray
+    passed: bool
+
+
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
     flat = draws.reshape(-1, *draws.shape[2:])
     levels = (scipy.stats.rankdata(flat, axis=0) - 3 / 8) / (len(flat) + 1 / 4)

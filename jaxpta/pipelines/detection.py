@@ -1,7 +1,6 @@
 """`detect`: from an array to Bayes factors, a posterior and a null distribution."""
 
 import time
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxpta.data import AnyArray, BinnedArray, CompressedArray, Prepared, prepare
-from jaxpta.errors import ConvergenceWarning, InputError, require_count, require_seed
+from jaxpta.errors import InputError, announced, require_count, require_seed
 from jaxpta.files import PathLike, require_writable
-from jaxpta.inference.chains import Chains, Convergence
+from jaxpta.inference.chains import Chains
+from jaxpta.inference.diagnostics import Convergence
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
 from jaxpta.likelihood import Model, Process
@@ -105,8 +105,6 @@ def detect(
     problems += found.problems
     if not table.passed.all():
         problems.append(f"{(~table.passed).sum():,} scrambles miss their target error.")
-    if problems:
-        warnings.warn("Not converged. " + " ".join(problems), ConvergenceWarning, stacklevel=2)
     curn = model.space.restrict(chains.values)
     settings = {"common_bins": common_bins, "red_bins": red_bins, "scrambles": scrambles}
     settings |= {"seed": seed, "max_draws": max_draws}
@@ -135,7 +133,7 @@ def detect(
             "largest_scramble_error": float(table.error.max(initial=0.0)),
             "bridged_scrambles": int((table.draws == 0).sum()),
         },
-        problems=tuple(problems),
+        problems=announced(problems),
         injection={name: float(value) for name, value in injection.items()},
         versions=package_versions(),
         seconds=time.perf_counter() - start,

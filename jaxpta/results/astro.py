@@ -11,8 +11,7 @@ from jaxpta.astro import Case, Parameters, Prior, UpperLimit, effective_rate
 from jaxpta.astro.predictions import Predictions, frequencies_for
 from jaxpta.astro.prior import NAMES
 from jaxpta.files import PathLike
-from jaxpta.inference.chains import Convergence
-from jaxpta.inference.diagnostics import Estimate, chain_error, effective_size
+from jaxpta.inference.diagnostics import Convergence, Estimate, chain_error, effective_size
 from jaxpta.results.posterior import Interval, Posterior
 from jaxpta.results.text import describe, plain
 

@@ -9,8 +9,7 @@ import xarray as xr
 from jaxpta.astro import Case, EqualArray, MeasuredSpectrum, Parameters, Prior, UpperLimit
 from jaxpta.astro.predictions import LOG10_BULGE_MASSES, LOG10_CHIRP_MASSES, REDSHIFTS, Predictions
 from jaxpta.astro.prior import NAMES
-from jaxpta.inference.chains import Convergence
-from jaxpta.inference.diagnostics import Estimate
+from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.results.astro import AstroFit
 from jaxpta.results.posterior import Posterior
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxpta.data import Prepared
 from jaxpta.files import PathLike
-from jaxpta.inference.chains import Convergence
-from jaxpta.inference.diagnostics import Estimate
+from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.likelihood import Model, Process
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.posterior import Interval, Posterior

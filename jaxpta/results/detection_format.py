@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 
 from jaxpta.data import BinnedArray, CompressedArray, Prepared
-from jaxpta.inference.chains import Convergence
-from jaxpta.inference.diagnostics import Estimate
+from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.priors import KINDS
 from jaxpta.results.detection import Detection
 from jaxpta.results.posterior import Posterior

@@ -1,16 +1,27 @@
-"""The astrophysical evidences against a second sampler."""
+"""The paper's ten fits against other methods, and the calibration of the posterior."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.stats
+from jax.tree_util import Partial
+from scipy.special import logsumexp
 
-import jaxpta
 from jaxpta import astro
+from jaxpta.astro import bands
+from jaxpta.inference.hamiltonian.density import at_each
+from jaxpta.pipelines.astro_paper import reproduce
+from jaxpta.pipelines.astro_posterior import AstroPosterior
 from jaxpta.results.astro_paper import FITS
+from jaxpta.running import silent
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def fits(tmp_path_factory):
+    return reproduce(tmp_path_factory.mktemp("paper"), 0, False, silent)
 
 
 def sequential_monte_carlo(name, seed, particles=1000, moves=25):
@@ -47,13 +58,91 @@ def sequential_monte_carlo(name, seed, particles=1000, moves=25):
     return ln_z
 
 
-@pytest.mark.parametrize("name", [name for name in FITS if "ideal" not in name])
-def test_each_evidence_agrees_with_sequential_monte_carlo(name):
-    fit = jaxpta.fit_astro(*FITS[name])
-    others = [sequential_monte_carlo(name, seed) for seed in range(4)]
-    error = np.hypot(fit.ln_evidence.error, scipy.stats.sem(others))
-    print(
-        f"{name}: {fit.ln_evidence} against {np.mean(others):.2f} ± {scipy.stats.sem(others):.2f}"
-    )
+def plain(prior, observation, draw):
+    return draw, observation.log_likelihood(astro.Parameters(*draw))
+
+
+def steered(prior, observation, places, draw):
+    """A prior draw whose parameters at `places` are drawn again, near their best fit, and ln of
+    its importance weight. They are `ln tau0`, `log10_mstar` and perhaps `log10_zeta0`."""
+    values, noise = draw[:18], draw[18:]
+
+    def at(u):
+        return values.at[places].set(u.at[0].set(jnp.exp(u[0])))
+
+    def improve(u, _):
+        moved = u + 1e-6 * jnp.eye(len(u) + 1)[:, 1:]
+        found = jax.lax.map(lambda u: observation.misfits(astro.Parameters(*at(u))), moved)
+        slopes = (found[1:] - found[0]) / 1e-6
+        precision = slopes @ slopes.T + jnp.eye(len(u))
+        move = jnp.linalg.solve(precision, slopes @ found[0])
+        return u - move / jnp.maximum(1, abs(move).max() / 1.5), precision
+
+    u, precisions = jax.lax.scan(improve, jnp.array([-0.4, 8, 0.5])[: len(places)], length=5)
+    root = jnp.linalg.cholesky(jnp.linalg.inv(precisions[-1]))
+    u += root @ noise
+    log_proposal = jax.scipy.stats.t.logpdf(noise, 6).sum() - jnp.log(root.diagonal()).sum()
+    p = astro.Parameters(*at(u))
+    low, high = bands.BLACK_HOLES - p.alpha_star * (bands.MASSES - 11)
+    room = jnp.minimum(high.min(), 8.75) - jnp.maximum(low.max(), 7.75)
+    log_prior = jnp.log(p.tau0 / (1.9 * room * 4 ** (len(places) - 2)))
+    log_weight = observation.log_likelihood(p) + log_prior - log_proposal
+    return at(u), jnp.where(prior.holds(p), log_weight, -jnp.inf)
+
+
+def weighted_draws(name, fit):
+    count, method = 20_000 if "ideal" in name else 200_000, plain
+    draws, given = np.stack(fit.prior.sample(jax.random.key(1), count), axis=1), ()
+    if "ideal" in name:
+        places = np.array([9, 13, 17] if "eccentric" in name else [9, 13])
+        noise = np.random.default_rng(1).standard_t(6, (count, len(places)))
+        draws, method, given = np.hstack([draws, noise]), steered, (places,)
+    return at_each(Partial(method, fit.prior, fit.case.observation, *given), draws)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_each_fit_converges_and_agrees_with_another_method(name, fits):
+    fit = fits[name]
+    print(fit, fit.diagnostics)
     assert fit.converged
-    assert abs(fit.ln_evidence.value - np.mean(others)) < 4 * error
+    if fit.case.injection:
+        low, high = np.quantile(fit.predictions["posterior"].strain, [0.05, 0.95], axis=0)
+        injected, bins = fit.predictions["injection"].strain[0], fit.case.observation.frequencies
+        measured = (bins.min() <= fit.frequencies) & (fit.frequencies <= bins.max())
+        assert ((low < injected) & (injected < high))[measured].all()
+    if name == "ppta17":
+        others = [sequential_monte_carlo(name, seed) for seed in range(6)]
+        ln_z, error = np.mean(others), scipy.stats.sem(others)
+    else:
+        values, log_weights = weighted_draws(name, fit)
+        ln_z = logsumexp(log_weights) - np.log(len(values))
+        weights = np.exp(log_weights - ln_z)
+        error = scipy.stats.sem(weights)
+        edges = np.array([fit.interval(name) for name in astro.Parameters._fields])
+        levels = np.average(values[..., None] < edges, axis=0, weights=weights)
+        noise = np.sqrt(np.array([0.25, 0.0475, 0.0475]) * (1 / 1000 + error**2))
+        print("Worst percentile, in errors:", (abs(levels - [0.5, 0.05, 0.95]) / noise).max())
+        assert (abs(levels - [0.5, 0.05, 0.95]) < 4.5 * noise).all()
+    print(f"{name}: ln Z {fit.ln_evidence} against {ln_z:.3f} ± {error:.3f}")
+    assert error < 0.15
+    assert abs(fit.ln_evidence.value - ln_z) < 3.5 * np.hypot(fit.ln_evidence.error, error)
+
+
+def test_ranks_are_uniform_over_noisy_injections():
+    """The error bars are those of `ipta30` whatever the injection, as the likelihood assumes."""
+    rng, prior = np.random.default_rng(0), astro.Prior.named()
+    like, ranks = astro.case("ipta30").observation, []
+    for truth in np.stack(prior.sample(jax.random.key(0), 100), axis=1):
+        strain = astro.characteristic_strain(like.frequencies, astro.Parameters(*truth), 30.0)
+        observation = like._replace(strain=np.asarray(strain) * np.exp(rng.normal(0, like.errors)))
+        posterior = AstroPosterior(observation, prior, astro.Physics())
+        sampler = posterior.sampler(posterior.prior_scores(rng), rng)
+        sampler.warm_up(silent)
+        draws = posterior.values(sampler.converge(np.asarray, 1, 50, silent)[0].positions)[0]
+        points = np.vstack([truth, *draws])
+        # The likelihood's rank is what shows a sampler that ignores the data.
+        points = np.c_[points, at_each(Partial(plain, prior, observation), points)[1]]
+        ranks.append(((points[1:] < points[0]).sum(0) + rng.random(19)) / len(points))
+    p_values = scipy.stats.kstest(ranks, "uniform", axis=0).pvalue
+    print("KS p-values of the 18 parameters and ln L:", p_values.round(3))
+    assert p_values.min() > 0.01 / len(p_values)

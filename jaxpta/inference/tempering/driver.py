@@ -1,7 +1,6 @@
 """`temper`: run parallel tempering until the posterior and the evidence can be trusted."""
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,8 @@ from jax.tree_util import Partial
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.errors import (
-    ConvergenceWarning,
     InputError,
+    announced,
     require_count,
     require_float64,
     require_seed,
@@ -105,10 +104,7 @@ def temper(
     run = Run(problem, MOVES[move], ladder, seed, own, _BLOCK_STEPS)
     path = None if checkpoint is None else Path(checkpoint).expanduser()
     result = finish(run, error, max_steps, path, progress, "Tempering")
-    if result.problems:
-        warnings.warn(
-            "Not converged. " + " ".join(result.problems), ConvergenceWarning, stacklevel=2
-        )
+    announced(result.problems)
     return result
 
 

@@ -1,0 +1,1 @@
+"""Gradient samplers for a smooth density of some tens of parameters, and its integral."""
