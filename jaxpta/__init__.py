@@ -13,7 +13,18 @@ from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import detect, fit_astro
 from jaxpta.results import AstroFit, Detection, open_result
 from jaxpta.significance import optimal_statistic
-from jaxpta.simulate import Simulation, ipta_errors, simulate_array, simulate_binned, simulate_like
+from jaxpta.simulate import (
+    Population,
+    Simulation,
+    draw_population,
+    inject,
+    ipta_errors,
+    read_population,
+    simulate_array,
+    simulate_binned,
+    simulate_like,
+    sky_residuals,
+)
 from jaxpta.spectra import FreeSpectrum, PowerLaw
 
 jax.config.update("jax_enable_x64", True)
@@ -29,6 +40,7 @@ __all__ = [
     "FreeSpectrum",
     "InputError",
     "Model",
+    "Population",
     "PowerLaw",
     "Process",
     "Pulsar",
@@ -38,7 +50,9 @@ __all__ = [
     "astro",
     "compress",
     "detect",
+    "draw_population",
     "fit_astro",
+    "inject",
     "ipta_errors",
     "load",
     "open_result",
@@ -46,9 +60,11 @@ __all__ = [
     "power_shift",
     "priors",
     "quadrature_evidence",
+    "read_population",
     "simulate_array",
     "simulate_binned",
     "simulate_like",
     "sky",
+    "sky_residuals",
     "temper",
 ]

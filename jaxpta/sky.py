@@ -1,4 +1,4 @@
-"""Correlation patterns between pulsars, scrambled skies, and how alike two patterns are."""
+"""Antenna patterns, correlations between pulsars, scrambled skies, and how alike two skies are."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 Positions = Float[Array | np.ndarray, "pulsar 3"]
 Correlation = Float[Array, "pulsar pulsar"]
@@ -58,6 +59,36 @@ def off_diagonal(
 ) -> Float[Array, "*batch p p"]:
     """The cross terms alone."""
     return jnp.where(jnp.eye(correlation.shape[-1], dtype=bool), 0.0, correlation)
+
+
+def unit_vectors(ascension: ArrayLike, declination: ArrayLike) -> np.ndarray:
+    """Equatorial directions along a new last axis, from angles in radians."""
+    across = np.cos(declination)
+    parts = across * np.cos(ascension), across * np.sin(ascension), np.sin(declination)
+    return np.stack(np.broadcast_arrays(*parts), axis=-1)
+
+
+def wave_frames(
+    ascension: np.ndarray, declination: np.ndarray, polarisation: np.ndarray
+) -> Float[np.ndarray, "3 source 3"]:
+    """The direction to each source, and the two axes of its wave's plus polarisation.
+
+    At a `polarisation` angle of 0, the axes point west and north.
+    """
+    west = unit_vectors(ascension - np.pi / 2, 0.0)
+    north = np.cross(west, towards := unit_vectors(ascension, declination))
+    cosine, sine = np.cos(polarisation)[:, None], np.sin(polarisation)[:, None]
+    return np.stack([towards, cosine * west + sine * north, cosine * north - sine * west])
+
+
+def antenna_patterns(
+    frames: Float[Array, "3 source 3"], position: Float[Array, "3"]
+) -> tuple[Array, Array, Array]:
+    """A pulsar's response to the plus and cross polarisations, and `1 - cos` of its angle from each
+    source. A source right behind the pulsar leaves no trace."""
+    along, first, second = (frames * position).sum(-1)
+    lag = jnp.maximum(1 - along, 1e-15)
+    return (first**2 - second**2) / (2 * lag), first * second / lag, lag
 
 
 def random_positions(key: PRNGKeyArray, count: int) -> Positions:

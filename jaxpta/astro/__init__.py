@@ -1,6 +1,11 @@
 """The background of supermassive black-hole binaries, after Chen, Sesana & Conselice (2019)."""
 
-from jaxpta.astro.mergers import Grid, mergers_by_mass, mergers_by_redshift
+from jaxpta.astro.mergers import (
+    Grid,
+    mergers_by_mass,
+    mergers_by_mass_and_redshift,
+    mergers_by_redshift,
+)
 from jaxpta.astro.model import numpyro_model, sample_parameters
 from jaxpta.astro.observations import (
     ARRAYS,
@@ -52,6 +57,7 @@ __all__ = [
     "mass_function",
     "merger_time",
     "mergers_by_mass",
+    "mergers_by_mass_and_redshift",
     "mergers_by_redshift",
     "numpyro_model",
     "pair_fraction",

@@ -1,13 +1,14 @@
 """The flat universe of Chen, Sesana & Conselice (2019). Times are in Gyr, and lengths in Mpc."""
 
 import math
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array
 
-from jaxpta.astro.elementary import log, power
+from jaxpta.elementary import log, power
 from jaxpta.spectra import YEAR
 
 GYR = 1e9 * YEAR  # s
@@ -42,9 +43,14 @@ def redshift_at(time: ArrayLike) -> Array:
     return power(math.sqrt(_MATTER / _VACUUM) * (growth - 1 / growth) / 2, -2 / 3) - 1
 
 
-def comoving_distance(redshift: Array) -> Array:
-    """Good to 1e-7 up to a redshift of 1.5."""
-    nodes, weights = np.polynomial.legendre.leggauss(5)
+def time_to_merger(chirp_mass: Any, frequency: Any) -> Any:
+    """Seconds until gravitational waves at `frequency` merge a circular binary, in its frame."""
+    return 5 / 256 * (SOLAR_TIME * chirp_mass) ** (-5 / 3) * (math.pi * frequency) ** (-8 / 3)
+
+
+def comoving_distance(redshift: Array, count: int = 5) -> Array:
+    """By `count` nodes of quadrature. Five are good to 1e-7 up to a redshift of 1.5."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
     pairs = zip((nodes + 1) / 2, weights / 2, strict=True)
     return LIGHT / _HUBBLE * redshift * sum(w / expansion(x * redshift) for x, w in pairs)
 

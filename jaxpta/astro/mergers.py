@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxpta.astro import cosmology, delay
-from jaxpta.astro.elementary import log
 from jaxpta.astro.physics import LN10, Parameters, Physics
+from jaxpta.elementary import log
 from jaxpta.errors import require_float64
 
 CHIRP_MASSES = (5.0, 11.0)
@@ -72,6 +72,15 @@ class Pairs(NamedTuple):
         pairs = galaxies * physics.pair_fraction(p, self.log10_mass, self.ratio, redshift)
         return pairs * cosmology.time_per_redshift(redshift) / self.delay(p, physics)(redshift)
 
+    def mergers_at(
+        self, p: Parameters, physics: Physics, merged: Float[Array, " redshift"]
+    ) -> Float[Array, "redshift pair"]:
+        """Per Mpc^3 and unit redshift, at these redshifts of the merger."""
+        merged = 1.0 * merged[:, None]
+        y, found = delay.pair_redshifts(self.delay(p, physics), merged)
+        rates = self.mergers_per_redshift(p, physics, jnp.exp(y) - 1)
+        return rates * (found & (merged >= 0) & (merged <= LAST_MERGER))
+
     def history(
         self, p: Parameters, physics: Physics, grid: Grid
     ) -> tuple[Float[Array, "redshift pair"], Float[Array, "redshift pair"]]:
@@ -88,6 +97,11 @@ class Pairs(NamedTuple):
         merged = cosmology.redshift_at(jnp.where(high > low, epoch, 1.0))
         weights *= fall / cosmology.time_per_redshift(merged)
         return merged, weights * self.mergers_per_redshift(p, physics, jnp.exp(y) - 1)
+
+    def chirp_densities(self, p: Parameters, physics: Physics, grid: Grid, at: ArrayLike) -> Array:
+        """For each pair, along a new last axis, the density of its log10 chirp mass."""
+        means, weights, width = self.chirp_masses(p, physics, grid)
+        return (weights * norm.pdf(jnp.asarray(at)[..., None, None], means, width)).sum(-2)
 
     def chirp_masses(
         self, p: Parameters, physics: Physics, grid: Grid
@@ -114,11 +128,8 @@ def mergers_by_mass(
 ) -> Array:
     """Mergers per Mpc^3 and per decade of chirp mass, over all redshifts."""
     pairs = Pairs.of(parameters, physics, grid)
-    means, weights, width = pairs.chirp_masses(parameters, physics, grid)
-    weights = weights * pairs.history(parameters, physics, grid)[1].sum(0)
-    return (weights * norm.pdf(jnp.asarray(log10_chirp)[..., None, None], means, width)).sum(
-        (-2, -1)
-    )
+    densities = pairs.chirp_densities(parameters, physics, grid, log10_chirp)
+    return densities @ pairs.history(parameters, physics, grid)[1].sum(0)
 
 
 @partial(jax.jit, static_argnames=("physics", "grid"))
@@ -126,10 +137,22 @@ def mergers_by_redshift(
     redshift: ArrayLike, parameters: Parameters, physics: Physics = PAPER, grid: Grid = DEFAULT_GRID
 ) -> Array:
     """Mergers per Mpc^3 and unit of their redshift, over all chirp masses."""
-    pairs, merged = Pairs.of(parameters, physics, grid), jnp.asarray(redshift).reshape(-1, 1)
+    pairs, merged = Pairs.of(parameters, physics, grid), jnp.asarray(redshift)
     means, weights, width = pairs.chirp_masses(parameters, physics, grid)
     low, high = (norm.cdf(edge, means, width) for edge in CHIRP_MASSES)
-    y, found = delay.pair_redshifts(pairs.delay(parameters, physics), 1.0 * merged)
-    rates = pairs.mergers_per_redshift(parameters, physics, jnp.exp(y) - 1)
-    rates *= found & (merged >= 0) & (merged <= LAST_MERGER)
-    return (rates @ (weights * (high - low)).sum(0)).reshape(jnp.asarray(redshift).shape)
+    rates = pairs.mergers_at(parameters, physics, merged.ravel())
+    return (rates @ (weights * (high - low)).sum(0)).reshape(merged.shape)
+
+
+@partial(jax.jit, static_argnames=("physics", "grid"))
+def mergers_by_mass_and_redshift(
+    log10_chirp: Float[ArrayLike, " mass"],
+    redshift: Float[ArrayLike, " redshift"],
+    parameters: Parameters,
+    physics: Physics = PAPER,
+    grid: Grid = DEFAULT_GRID,
+) -> Float[Array, "mass redshift"]:
+    """Mergers per Mpc^3, per decade of chirp mass and per unit of their redshift."""
+    pairs = Pairs.of(parameters, physics, grid)
+    rates = pairs.mergers_at(parameters, physics, jnp.asarray(redshift))
+    return pairs.chirp_densities(parameters, physics, grid, log10_chirp) @ rates.T

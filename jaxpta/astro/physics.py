@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxpta.astro.cosmology import LIGHT, MPC, SOLAR_TIME
-from jaxpta.astro.elementary import elementwise, log, power
+from jaxpta.elementary import elementwise, log, power
 from jaxpta.errors import InputError
 
 LN10 = math.log(10)

@@ -1,6 +1,5 @@
 """The characteristic strain of the background: the sum over chirp mass, and where it ends."""
 
-import math
 from functools import partial
 
 import jax
@@ -11,9 +10,9 @@ from jaxtyping import Array, Float
 
 from jaxpta.astro import cosmology
 from jaxpta.astro.chirp_grid import chirp_grid, normal_sums
-from jaxpta.astro.elementary import elementwise, log, power
 from jaxpta.astro.mergers import DEFAULT_GRID, PAPER, Grid, Pairs
 from jaxpta.astro.physics import Parameters, Physics, circular_spectrum
+from jaxpta.elementary import elementwise, log, power
 from jaxpta.errors import InputError
 from jaxpta.spectra import YEAR
 
@@ -72,7 +71,7 @@ def _strain(
         half = 0.5 / (span_yr * YEAR)
         crossing = (frequencies - half) ** (-8 / 3) - (frequencies + half) ** (-8 / 3)
         # Times this, `crossing` is the time that a circular binary spends in the bin.
-        pace = 5 / 256 * math.pi ** (-8 / 3) * (cosmology.SOLAR_TIME * 10**points) ** (-5 / 3)
+        pace = cosmology.time_to_merger(10**points, 1.0)
         cut -= _cells_above_cut(
             densities[1] * pace / 1e-8 ** (8 / 3), 1e-8 ** (-8 / 3) / crossing, step
         )

@@ -24,13 +24,22 @@ MIN_EFFECTIVE_SIZE = 400
 
 @jax.jit
 def _run_block(
-    key: PRNGKeyArray, position: tuple[Array, Array], target: Target, proposals: gibbs.Proposals
+    key: PRNGKeyArray,
+    position: tuple[Array, Array],
+    target: Target,
+    proposals: gibbs.Proposals,
+    wide: gibbs.Proposals,
+    jumping: Array,
 ) -> tuple[PRNGKeyArray, tuple[Array, Array], tuple[Array, ...]]:
     def draw(position: tuple[Array, Array], key: PRNGKeyArray) -> tuple[tuple, tuple]:
         keys = jax.random.split(key, SWEEPS_PER_DRAW + 1)
         latent = target.draw_latent(keys[0], *position)
         log_likelihoods = partial(target.log_likelihoods, latent=latent)
         kernel = gibbs.build_kernel(log_likelihoods, proposals)
+        # Only a target without cross terms ever jumps, and its first key is unused.
+        if latent is None:
+            jump = partial(gibbs.jump, keys[0], *position, log_likelihoods, wide)
+            position = lax.cond(jumping, jump, lambda: position)
         state = gibbs.init(*position, log_likelihoods)
         state, _ = lax.scan(lambda state, key: kernel(key, state), state, keys[1:])
         return state[:2], (*state[:2], target.values(*state[:2]))
@@ -40,7 +49,10 @@ def _run_block(
 
 
 class Chains:
-    """Chains on one target. They start from the prior, or from where the chains `like` are."""
+    """Chains on one target. They start from the prior, or from where the chains `like` are.
+
+    With a `rival`, proposals for a second mode, each draw starts with a `gibbs.jump`.
+    """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
         self.target = target
@@ -51,6 +63,7 @@ class Chains:
             [(rng.normal(size=(pulsars, own)), rng.normal(size=(1, shared))) for _ in range(CHAINS)]
         )
         self.proposals = gibbs.Proposals(Mixture.prior(pulsars, own), Mixture.prior(1, shared))
+        self.rival: gibbs.Proposals | None = None
         if like is not None:
             self._positions, self.proposals = list(like._positions), like.proposals
         self._blocks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in range(CHAINS)]
@@ -73,10 +86,12 @@ class Chains:
         def run(chain: int) -> None:
             for _ in range(-(-draws // _BLOCK)):
                 self._keys[chain], self._positions[chain], block = _run_block(
-                    self._keys[chain], self._positions[chain], self.target, self.proposals
+                    self._keys[chain], self._positions[chain], *arguments
                 )
                 self._blocks[chain].append(jax.device_get(block))
 
+        wide = gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival or self.proposals))
+        arguments = self.target, self.proposals, wide, np.array(self.rival is not None)
         parallel_map(run, range(CHAINS))
 
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:

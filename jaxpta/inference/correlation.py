@@ -19,6 +19,9 @@ from jaxpta.running import Progress, silent
 # Reweighting goes on while it needs at most this many times the draws it has. A bridge costs more.
 _MOST_GROWTH = 4.0
 _MOST_STEPS = 32
+_DIRECT = (0.0, 0.0, 1.0)
+# About this many draws of each chain are tried first, when sparing.
+_FEWEST = 75
 
 
 class CorrelationEvidence(NamedTuple):
@@ -40,14 +43,20 @@ class CorrelationEvidence(NamedTuple):
 class _Rung:
     """Chains at one strength of the cross terms, with their log-weights to two other strengths."""
 
-    def __init__(self, chains: Chains, ratios: Ratios, cross: np.ndarray, strengths: tuple):
-        self.chains, self.ratios, self.cross = chains, ratios, cross
+    def __init__(
+        self, chains: Chains, ratios: Ratios, cross: np.ndarray, strengths: tuple, stride: int = 1
+    ):
+        self.chains, self.ratios, self.cross, self.stride = chains, ratios, cross, stride
         self.strengths = strengths  # below, own, above
         self.log_weights = np.empty((2, len(chains.values), 0))
         self.update()
 
+    @property
+    def draws(self) -> np.ndarray:
+        return self.chains.values[:, :: self.stride]
+
     def update(self) -> None:
-        draws = self.chains.values[:, self.log_weights.shape[-1] :]
+        draws = self.draws[:, self.log_weights.shape[-1] :]
         distinct = sorted(set(self.strengths) - {0.0})
         values = self.ratios(draws, np.multiply.outer(distinct, self.cross))
         ratio = dict(zip(distinct, np.moveaxis(values, -1, 0), strict=True))
@@ -67,16 +76,19 @@ def correlation_evidence(
     max_draws: int,
     progress: Progress = silent,
     stage: str = "Bayes factor",
+    sparing: bool = False,
 ) -> CorrelationEvidence:
     """ln BF of the off-diagonal correlations `cross`, refined until its error is `error`.
 
     `chains` sample the uncorrelated model, and are extended as needed, up to `max_draws` each.
-    If that is 0, nothing more is sampled.
+    If that is 0, nothing more is sampled. If `sparing`, a part of their draws may be enough.
     """
     progress(stage, 0.0)
     probes = rng.choice(np.concatenate(chains.values), PROBES)
     ratios = Ratios.calibrate(whiten, probes, np.array([cross] * PROBES))
-    direct = _Rung(chains, ratios, cross, (0.0, 0.0, 1.0))
+    direct = _Rung(chains, ratios, cross, _DIRECT, len(chains) // _FEWEST + 1 if sparing else 1)
+    if direct.stride > 1 and not (direct.reliable and direct.estimate.error < error / 2):
+        direct = _Rung(chains, ratios, cross, _DIRECT)
     budget = min(max_draws, int(_MOST_GROWTH * len(chains)))
     rungs, steps = [direct], 0
     estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
@@ -94,9 +106,7 @@ def correlation_evidence(
     progress(stage, 1.0)
     top = rungs[-1]
     k = pareto_k(direct.log_weights[1])
-    return CorrelationEvidence(
-        estimate, top.chains.values, top.log_weights[1], steps, k, spread, passed
-    )
+    return CorrelationEvidence(estimate, top.draws, top.log_weights[1], steps, k, spread, passed)
 
 
 def _ladder(

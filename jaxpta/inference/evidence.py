@@ -48,6 +48,12 @@ def _log_weights(
     return (total - jnp.log(count)).sum() + shared_ratio, variance
 
 
+def rough_log_evidence(target: Target, proposals: Proposals, rng: np.random.Generator) -> float:
+    """ln Z to within a few, from as many likelihoods as a dozen draws of a chain take."""
+    seeds = rng.integers(2**63, size=6)
+    return log_mean(np.array([_log_weights(seed, 1, target, proposals)[0] for seed in seeds]))[0]
+
+
 def log_evidence(
     target: Target,
     proposals: Proposals,

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -20,6 +21,7 @@ LogLikelihoods = Callable[[Array, Array], Float[Array, " pulsar"]]
 # The share of proposals drawn afresh from the mixture. They cross between a posterior's plateau
 # and its peak; the rest are local steps, which follow the peak as the other variables move it.
 _FRESH_LOCAL, _FRESH_SHARED = 0.7, 0.4
+_CANDIDATES = 12
 
 
 class GibbsState(NamedTuple):
@@ -67,6 +69,33 @@ def build_kernel(
         return GibbsState(local, shared, current), GibbsInfo(local_accepted, shared_accepted)
 
     return kernel
+
+
+def jump(
+    key: PRNGKeyArray, local: Array, shared: Array, log_likelihoods: LogLikelihoods, wide: Proposals
+) -> tuple[Array, Array]:
+    """Redraw the shared variables together with every pulsar's own.
+
+    Sweeps cannot hand power from a common process to all the pulsars' red noise at once. Here each
+    pulsar holds several candidates, one of them its present value. The shared variables move with
+    the candidates summed over, and each pulsar then picks one (Neal 2011, "ensemble MCMC").
+    """
+    keys = jax.random.split(key, 2)
+    shape = _CANDIDATES, len(local), 2 + local.shape[1]
+    levels = jax.random.uniform(keys[0], shape, minval=1e-300)
+    means, offsets = jax.vmap(wide.local.parts)(levels[..., 0], ndtri(levels[..., 2:]))
+    candidates = (means + offsets).at[0].set(local)
+    priors = jax.vmap(wide.local.log_prior_ratio)(candidates)
+    own_levels = jax.random.uniform(keys[1], (1, 4 + shared.shape[1]), minval=1e-300)
+    moved, threshold = _propose(wide.shared, shared, own_levels, 1.0)
+
+    def weights(shared: Array) -> Array:
+        return priors + lax.map(lambda local: log_likelihoods(local, shared), candidates)
+
+    old, new = lax.map(weights, jnp.stack([shared, moved]))
+    accepted = (jax.nn.logsumexp(new, 0) - jax.nn.logsumexp(old, 0)).sum() > threshold[0]
+    lots = jnp.where(accepted, new, old) - jnp.log(-jnp.log(levels[..., 1]))
+    return candidates[lots.argmax(0), jnp.arange(len(local))], jnp.where(accepted, moved, shared)
 
 
 def _propose(mixture: Mixture, x: Array, levels: Array, fresh_share: float) -> tuple[Array, Array]:

@@ -67,6 +67,11 @@ class Mixture(NamedTuple):
         factors[:, 1:] *= 1.1
         return cls(*jax.device_put((weights, means, factors, np.linalg.inv(factors))))
 
+    def blended(self, other: "Mixture") -> "Mixture":
+        """Half of this one, and half of `other`."""
+        both = Mixture(*(np.concatenate(pair, axis=1) for pair in zip(self, other, strict=True)))
+        return jax.device_put(both._replace(weights=both.weights / 2))
+
     def log_prior_ratio(self, x: Float[Array, "batch dim"]) -> Float[Array, " batch"]:
         """ln of the prior's density over the mixture's."""
         scores = (self.inverse_factors * (x[:, None] - self.means)[..., None, :]).sum(-1)

@@ -4,6 +4,7 @@ The data are each pulsar's sine and cosine coefficients, independent between bin
 of eq. 3 adds `1/f` to the sines and `1/f^2` to the cosines, and is integrated out.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpta.data import BinnedArray
+from jaxpta.elementary import log
 from jaxpta.likelihood import binned_cross
 from jaxpta.likelihood.modes import Modes
 from jaxpta.sky import Correlation
@@ -33,6 +35,12 @@ def _split(columns: Float[Array, "pulsar column"]) -> Float[Array, "2 pulsar bin
 
 def _interleaved(parts: Float[Array, "2 *axes bin"]) -> Float[Array, "*axes column"]:
     return jnp.moveaxis(parts, 0, -1).reshape(*parts.shape[1:-1], -1)
+
+
+def _sum_of_logs(weights: Float[Array, "pulsar bin"]) -> Float[Array, " pulsar"]:
+    """One logarithm serves four bins, whose product stays far from overflow."""
+    padded = jnp.pad(weights, ((0, 0), (0, -weights.shape[-1] % 4)), constant_values=1.0)
+    return log(math.prod(jnp.split(padded, 4, axis=-1))).sum(-1)
 
 
 @jax.tree_util.register_dataclass
@@ -105,15 +113,17 @@ class BinnedKernel(NamedTuple):
 
     def _fit(self, variances: Variances, data: Array) -> tuple[Array, Array, Array]:
         """ln L, the data less their timing fit, and the information in that fit."""
-        weights = 1 / variances
-        information = (self.timing**2 * weights).sum(-1, keepdims=True)
-        fit = (self.timing * data * weights).sum(-1, keepdims=True) / information
+        # The sums are products with a vector: XLA compiles other sums of this size far worse.
+        weights, timing, counts = 1 / variances, self.timing[:, 0], self.present.sum((0, 1))
+        information = jnp.stack([weights @ column**2 for column in timing])[..., None]
+        pulls = [(weights * part) @ column for part, column in zip(data, timing, strict=True)]
         # Subtracted before squaring: where one bin has nearly all the weight, the sum would cancel.
-        left, counts = data - fit * self.timing, self.present.sum(0)
-        terms = ((left[0] ** 2 + left[1] ** 2) * weights + counts * jnp.log(variances)).sum(-1)
+        left = data - jnp.stack(pulls)[..., None] / information * self.timing
+        misfit = ((left[0] ** 2 + left[1] ** 2) * weights) @ jnp.sign(counts)
+        log_det = (counts[-1] - 2) * log(variances[:, -1]) - 2 * _sum_of_logs(weights)
         samples = counts.sum() + 1
         constant = (samples - 3) * jnp.log(jnp.pi * samples)
-        return -(terms + jnp.log(information).sum((0, 2)) + constant) / 2, left, information
+        return -(misfit + log_det + log(information).sum((0, 2)) + constant) / 2, left, information
 
     def log_likelihoods(
         self, variances: Variances, mean: Float[Array, "pulsar common"] | None = None

@@ -10,10 +10,7 @@ import numpy as np
 from jaxpta.data import AnyArray, BinnedArray, CompressedArray, Prepared, prepare
 from jaxpta.errors import InputError, announced, require_count, require_seed
 from jaxpta.files import PathLike, require_writable
-from jaxpta.inference.chains import Chains
-from jaxpta.inference.diagnostics import Convergence
 from jaxpta.inference.ratios import Whitener
-from jaxpta.inference.target import Target
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
 from jaxpta.results import Detection
@@ -86,17 +83,15 @@ def detect(
 
     # Separate streams, so that the scrambled skies depend on the seed alone.
     sampling, integrating, weighting, scrambling, sweeping = np.random.default_rng(seed).spawn(5)
-    progress("Sampling", 0.0)
-    chains = Chains(Target.uncorrelated(model), sampling).tune()
-    convergence = chains.converge(_EFFECTIVE_SIZE, max_draws, progress)
-    problems = _chain_problems(convergence, model.names, len(chains))
+    sampled = evidences.Sampled.of(model, sampling, _EFFECTIVE_SIZE, max_draws, progress)
+    chains, convergence, problems = sampled.chains, sampled.convergence, sampled.problems
     whiten = Whitener(model)
     # Chains that have not mixed spoil all that follows, so no more time is spent on them.
     budget = max_draws if convergence.passed else 0
     if method == "tempering" and budget:
-        found = evidences.tempered(chains, integrating, _STEPS_PER_DRAW * budget, folder, progress)
+        found = evidences.tempered(sampled, integrating, _STEPS_PER_DRAW * budget, folder, progress)
     else:
-        found = evidences.fast(chains, whiten, (integrating, weighting), budget, progress)
+        found = evidences.fast(sampled, whiten, (integrating, weighting), budget, progress)
         method = "fast"
     snr_draws, snr, correlations = noise_marginalised(whiten, small.positions, chains.values)
     keys = scramble_keys(scrambling, scrambles)
@@ -170,14 +165,3 @@ def _require_room_for_white_noise(array: BinnedArray, model: Model) -> None:
                 f"{top:g}. Residuals must be in seconds; if they are, give white_noise_log10_psd "
                 "a wider prior."
             )
-
-
-def _chain_problems(convergence: Convergence, names: tuple[str, ...], draws: int) -> list[str]:
-    if convergence.passed:
-        return []
-    worst, fewest = np.argmax(convergence.r_hat), np.argmin(convergence.effective_size)
-    return [
-        f"The chains have not mixed after {draws:,} draws each: R-hat is "
-        f"{convergence.r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
-        f"{convergence.effective_size[fewest]:.0f} effective draws. Raise --max-draws."
-    ]

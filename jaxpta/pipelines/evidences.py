@@ -1,6 +1,7 @@
 """The three evidences of a search (noise only, uncorrelated, Hellings-Downs), by either method."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,17 +10,21 @@ import numpy as np
 
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.diagnostics import Estimate
-from jaxpta.inference.evidence import log_evidence
+from jaxpta.inference.diagnostics import Convergence, Estimate
+from jaxpta.inference.evidence import log_evidence, rough_log_evidence
+from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
 from jaxpta.inference.tempering.driver import Tempered, finish
 from jaxpta.inference.tempering.reference import Reference
 from jaxpta.inference.tempering.run import Run
-from jaxpta.running import Progress
+from jaxpta.likelihood import Model
+from jaxpta.running import Progress, silent
 
 # The wanted errors of ln BF(HD/CURN) and ln BF(CURN/noise).
 _ERROR, _NOISE_ERROR = 0.08, 0.1
+# Below this ln BF against noise, red noise in each pulsar may be a second mode of the posterior.
+_DECISIVE = 15.0
 MODELS = {"noise": "noise only", "curn": "uncorrelated", "hd": "Hellings-Downs"}
 
 
@@ -49,32 +54,72 @@ def _all_three(noise: Estimate, curn: Estimate, ln_bf_hd_curn: Estimate) -> dict
     return {"noise": noise, "curn": curn, "hd": _combined(curn, ln_bf_hd_curn, 1)}
 
 
-def _noise_chains(chains: Chains, rng: np.random.Generator) -> Chains:
-    return Chains(Target.noise_only(chains.target.model), rng, like=chains).tune()
+class Sampled(NamedTuple):
+    """Chains on the uncorrelated form of a model, and tuned ones on its noise alone."""
+
+    chains: Chains
+    quiet: Chains
+    convergence: Convergence
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        rng: np.random.Generator,
+        size: int,
+        max_draws: int,
+        progress: Progress = silent,
+    ) -> "Sampled":
+        """Until the common parameters have `size` effective draws, or a chain has `max_draws`."""
+        progress("Sampling", 0.0)
+        chains = Chains(Target.uncorrelated(model), rng).tune()
+        quiet = Chains(Target.noise_only(model), rng, like=chains).tune()
+        curn, noise = (rough_log_evidence(c.target, c.proposals, rng) for c in (chains, quiet))
+        if curn - noise < _DECISIVE:
+            shared = Mixture.prior(*chains.proposals.shared.means.shape[::2])
+            chains.rival = quiet.proposals._replace(shared=shared)
+        return cls(chains, quiet, chains.converge(size, max_draws, progress))
+
+    @property
+    def problems(self) -> list[str]:
+        (r_hat, sizes, passed), names = self.convergence, self.chains.target.model.names
+        worst, fewest = np.argmax(r_hat), np.argmin(sizes)
+        problem = (
+            f"The chains have not mixed after {len(self.chains):,} draws each: R-hat is "
+            f"{r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
+            f"{sizes[fewest]:.0f} effective draws. Raise --max-draws."
+        )
+        return [] if passed else [problem]
 
 
 def fast(
-    chains: Chains,
+    sampled: Sampled,
     whiten: Whitener,
-    rngs: tuple[np.random.Generator, np.random.Generator],
+    rngs: Sequence[np.random.Generator],
     max_draws: int,
-    progress: Progress,
+    progress: Progress = silent,
+    only_to: float | None = None,
 ) -> Evidences:
-    """Importance sampling pulsar by pulsar, and reweighting of the uncorrelated `chains`."""
-    (integrating, weighting), stage = rngs, "Evidence against noise"
-    progress(stage, 0.0)
+    """Importance sampling pulsar by pulsar, and reweighting of the uncorrelated chains.
+
+    With `only_to`, just the Bayes factors are wanted, to that error, and not the posterior.
+    """
+    (chains, quiet, _), (integrating, weighting) = sampled, rngs
+    error, noise_error = only_to or _ERROR, only_to or _NOISE_ERROR
+    progress(stage := "Evidence against noise", 0.0)
     chains.refit()
-    curn = log_evidence(chains.target, chains.proposals, integrating, _NOISE_ERROR / 1.5)
+    curn = log_evidence(chains.target, chains.proposals, integrating, noise_error / 1.5)
     progress(stage, 0.5)
-    quiet = _noise_chains(chains, integrating)
-    noise = log_evidence(quiet.target, quiet.proposals, integrating, _NOISE_ERROR / 1.5)
+    noise = log_evidence(quiet.target, quiet.proposals, integrating, noise_error / 1.5)
     progress(stage, 1.0)
     cross = np.asarray(whiten.model.cross[0])
-    hd = correlation_evidence(chains, whiten, cross, weighting, _ERROR, max_draws, progress)
+    hd = correlation_evidence(
+        chains, whiten, cross, weighting, error, max_draws, progress, sparing=bool(only_to)
+    )
 
-    problems = [] if hd.passed else [f"ln BF(HD/CURN) is not reliable to {_ERROR}: {hd.ln_bf}."]
-    if not (against_noise := _combined(curn, noise, -1)).error <= _NOISE_ERROR:
-        problems.append(f"ln BF(CURN/noise) is not reliable to {_NOISE_ERROR}: {against_noise}.")
+    problems = [] if hd.passed else [f"ln BF(HD/CURN) is not reliable to {error}: {hd.ln_bf}."]
+    if not (against_noise := _combined(curn, noise, -1)).error <= noise_error:
+        problems.append(f"ln BF(CURN/noise) is not reliable to {noise_error}: {against_noise}.")
     return Evidences(
         _all_three(noise, curn, hd.ln_bf),
         hd.ln_bf,
@@ -92,14 +137,14 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 
 def tempered(
-    chains: Chains,
+    sampled: Sampled,
     rng: np.random.Generator,
     max_steps: int,
     checkpoint: Path | None,
     progress: Progress,
 ) -> Evidences:
-    """Parallel tempering of each model's exact likelihood, from a reference fitted to `chains`."""
-    quiet = _noise_chains(chains, rng)
+    """Parallel tempering of each exact likelihood, from a reference fitted to the chains."""
+    chains, quiet, _ = sampled
     quiet.extend(len(chains))
     # A pulsar drawn from its prior spoils the whole draw, so the prior gets little weight.
     weight = 0.1 / len(chains.target.model.pulsars)

@@ -11,10 +11,10 @@ from jaxpta.errors import InputError, require_count, require_seed
 from jaxpta.likelihood import Process
 from jaxpta.simulate.arrays import Simulation, simulated_names
 from jaxpta.simulate.signals import draw_coefficients
-from jaxpta.sky import random_positions
+from jaxpta.sky import random_positions, unit_vectors
 from jaxpta.spectra import DAY, power_law
 
-_CADENCE = 7 * DAY
+WEEK = 7 * DAY
 
 # The array of the first IPTA Mock Data Challenge (2012), with its TOA errors in microseconds.
 _IPTA = """
@@ -43,8 +43,22 @@ def simulate_binned(
     is 100 ns, or the mock array's own, `ipta_errors()`.
     """
     require_seed(seed)
-    require_count("samples", samples, 8, MAX_SAMPLES)
     rng = np.random.default_rng(seed)
+    names, positions, sd = layout(pulsars, errors, rng)
+    white = white_array(names, positions, sd, samples, rng)
+    variances = np.repeat(power_law(white.frequencies, log10_A, gamma) / white.span, 2)
+    background = draw_coefficients(rng, variances, Process(correlation).matrix(positions))
+    injection = {"gw_log10_A": log10_A, "gw_gamma": gamma}
+    for name, level in zip(names, np.log10(2 * sd**2 * WEEK).tolist(), strict=True):
+        injection |= {f"{name}_red_noise_log10_A": -27.0, f"{name}_red_noise_gamma": 4.0}
+        injection[f"{name}_white_noise_log10_psd"] = level
+    return Simulation(white.with_coefficients(white.coefficients + background), injection)
+
+
+def layout(
+    pulsars: int | str, errors: ArrayLike | None, rng: np.random.Generator
+) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The names, positions and errors that `simulate_binned` takes these arguments to mean."""
     if isinstance(pulsars, str):
         if pulsars.lower() != "ipta":
             raise InputError(f"pulsars must be a number or 'ipta', not {pulsars!r}.")
@@ -57,16 +71,15 @@ def simulate_binned(
     sd = default if errors is None else np.asarray(errors, dtype=float)
     if sd.shape not in [(), (len(names),)] or not ((sd > 0) & (sd < 1)).all():
         raise InputError(f"errors must be one or {len(names)} positive times in seconds: {sd}")
-    sd = np.broadcast_to(sd, len(names))
+    return names, positions, np.broadcast_to(sd, len(names))
 
-    white = BinnedArray(tuple(names), positions, _CADENCE, rng.normal(0, sd, (samples, len(sd))).T)
-    variances = np.repeat(power_law(white.frequencies, log10_A, gamma) / white.span, 2)
-    background = draw_coefficients(rng, variances, Process(correlation).matrix(positions))
-    injection = {"gw_log10_A": log10_A, "gw_gamma": gamma}
-    for name, level in zip(names, np.log10(2 * sd**2 * _CADENCE).tolist(), strict=True):
-        injection |= {f"{name}_red_noise_log10_A": -27.0, f"{name}_red_noise_gamma": 4.0}
-        injection[f"{name}_white_noise_log10_psd"] = level
-    return Simulation(white.with_coefficients(white.coefficients + background), injection)
+
+def white_array(
+    names: list[str], positions: np.ndarray, sd: np.ndarray, samples: int, rng: np.random.Generator
+) -> BinnedArray:
+    """Weekly residuals that are white noise alone."""
+    require_count("samples", samples, 8, MAX_SAMPLES)
+    return BinnedArray(tuple(names), positions, WEEK, rng.normal(0, sd, (samples, len(sd))).T)
 
 
 def ipta_errors() -> np.ndarray:
@@ -74,9 +87,8 @@ def ipta_errors() -> np.ndarray:
     return 1e-6 * np.array(_IPTA[1::2], dtype=float)
 
 
-def _named_position(name: str) -> list[float]:
+def _named_position(name: str) -> np.ndarray:
     """The place that a J name spells, which is right to a quarter of a degree."""
     ascension = np.radians(15 * (int(name[1:3]) + (int(name[3:5]) + 0.5) / 60))
     declination = np.radians(int(name[6:8]) + (int(name[8:]) + 0.5) / 60) * int(name[5] + "1")
-    across = np.cos(declination)
-    return [across * np.cos(ascension), across * np.sin(ascension), np.sin(declination)]
+    return unit_vectors(ascension, declination)

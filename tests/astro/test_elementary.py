@@ -4,7 +4,7 @@ import numpy as np
 from jax.scipy.stats import norm
 
 from jaxpta.astro.chirp_grid import chirp_grid, normal_sums
-from jaxpta.astro.elementary import log
+from jaxpta.elementary import log
 
 
 def test_the_logarithm_equals_numpys():
