@@ -10,8 +10,8 @@ from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.inference.quadrature import quadrature_evidence
 from jaxpta.inference.tempering import Tempered, power_shift, temper
 from jaxpta.likelihood import Model, Process
-from jaxpta.pipelines import detect, fit_astro
-from jaxpta.results import AstroFit, Detection, open_result
+from jaxpta.pipelines import detect, fit_astro, run_study
+from jaxpta.results import AstroFit, Detection, Study, open_result
 from jaxpta.significance import optimal_statistic
 from jaxpta.simulate import (
     Population,
@@ -46,6 +46,7 @@ __all__ = [
     "Pulsar",
     "PulsarArray",
     "Simulation",
+    "Study",
     "Tempered",
     "astro",
     "compress",
@@ -61,6 +62,7 @@ __all__ = [
     "priors",
     "quadrature_evidence",
     "read_population",
+    "run_study",
     "simulate_array",
     "simulate_binned",
     "simulate_like",

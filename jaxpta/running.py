@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ def package_versions() -> dict[str, str]:
     return {name: version(name) for name in names}
 
 
+_thread = threading.local()
 _libraries = cache(ThreadpoolController)
 
 
@@ -44,9 +46,16 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     """`function` of each item, in order, with one thread for each core.
 
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
-    interpreter's lock, so whole calls run side by side.
+    interpreter's lock, so whole calls run side by side. Within such a call, the cores are taken.
     """
+
+    def call(item: Item) -> Result:
+        _thread.is_worker = True
+        return jax.block_until_ready(function(item))
+
+    if getattr(_thread, "is_worker", False):
+        return list(map(call, items))
     # On a shared cluster node, a job may use only some of the cores.
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     with single_threaded_blas(), ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(lambda item: jax.block_until_ready(function(item)), items))
+        return list(pool.map(call, items))

@@ -7,7 +7,7 @@ import jax
 import platformdirs
 import typer
 
-from jaxpta.cli import astrophysics, detection
+from jaxpta.cli import astrophysics, detection, skies
 from jaxpta.cli.output import BAD_INPUT
 from jaxpta.errors import InputError
 
@@ -22,6 +22,9 @@ def _() -> None:
 app.command()(detection.detect)
 app.command()(detection.compress)
 
+app.command()(skies.simulate)
+app.command()(skies.study)
+app.command()(skies.study_paper)
 app.command()(astrophysics.astro)
 app.command()(astrophysics.astro_paper)
 

@@ -10,14 +10,14 @@ import rich.console
 import rich.progress
 import typer
 
-import jaxpta
 from jaxpta.errors import ConvergenceWarning
+from jaxpta.results.storage import Result
 from jaxpta.running import Progress
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 
-def deliver(result: jaxpta.Detection | jaxpta.AstroFit, out: Path, overwrite: bool) -> None:
+def deliver(result: Result, out: Path, overwrite: bool) -> None:
     try:
         result.save(out, overwrite)
     finally:  # a full disk must not cost the user the answer too

@@ -45,6 +45,10 @@ class Evidences(NamedTuple):
     def ln_bf_curn_noise(self) -> Estimate:
         return _combined(self.ln_evidence["curn"], self.ln_evidence["noise"], -1)
 
+    @property
+    def ln_bf_hd_noise(self) -> Estimate:
+        return _combined(self.ln_evidence["hd"], self.ln_evidence["noise"], -1)
+
 
 def _combined(first: Estimate, second: Estimate, sign: int) -> Estimate:
     return Estimate(first.value + sign * second.value, math.hypot(first.error, second.error))

@@ -2,14 +2,14 @@
 
 import base64
 import io
-from collections.abc import Callable, Mapping
 
 import jinja2
 from matplotlib.figure import Figure
 
-from jaxpta.results import astro_plots, plots
+from jaxpta.results import astro_plots, plots, study_plots
 from jaxpta.results.astro import AstroFit
 from jaxpta.results.detection import Detection
+from jaxpta.results.study import FACTORS, Study
 from jaxpta.spectra import YEAR
 
 _TITLES = {
@@ -23,22 +23,25 @@ _TITLES = {
     "redshifts": "Mergers by redshift",
     "black_holes": "Black holes and bulges",
     "marginals": "Parameters",
+    **FACTORS,
 }
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("jaxpta.results"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 
 
-def render(result: Detection | AstroFit) -> str:
+def render(result: Detection | AstroFit | Study) -> str:
     """The report's HTML."""
-    drawn: Mapping[str, Callable]
+    captions: dict[str, str | None]
     if isinstance(result, Detection):
         page, extra = "detection.html", {"years": result.array.span / YEAR}
-        drawn = {name: plots.PLOTS[name] for name in plots.available(result)}
+        captions = {name: plots.PLOTS[name].__doc__ for name in plots.available(result)}
+    elif isinstance(result, Study):
+        page, extra, captions = "study.html", {}, dict.fromkeys(FACTORS, study_plots.CAPTION)
     else:
         page, extra = "astro.html", {}
-        drawn = {name: plot for name, plot in astro_plots.PLOTS.items() if name in _TITLES}
-    figures = [(_TITLES[n], plot.__doc__, _data_url(result.plot(n))) for n, plot in drawn.items()]
+        captions = {n: plot.__doc__ for n, plot in astro_plots.PLOTS.items() if n in _TITLES}
+    figures = [(_TITLES[n], text, _data_url(result.plot(n))) for n, text in captions.items()]
     return _TEMPLATES.get_template(page).render(result=result, figures=figures, **extra)
 
 

@@ -8,15 +8,23 @@ import xarray as xr
 
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike, atomic
-from jaxpta.results import astro_format, detection_format
+from jaxpta.results import astro_format, detection_format, study_format
 from jaxpta.results.astro import AstroFit
 from jaxpta.results.detection import Detection
+from jaxpta.results.study import Study
 
 FORMAT_VERSION = 1
 # The summary comes last, so that its presence means that the others are there.
 FILES = ("result.nc", "report.html", "summary.json")
 
-_FORMATS: dict[str, Any] = {"detect": detection_format, "astro": astro_format}
+_FORMATS: dict[str, Any] = {
+    "detect": detection_format,
+    "astro": astro_format,
+    "study": study_format,
+}
+_ANALYSES = {Detection: "detect", AstroFit: "astro", Study: "study"}
+
+Result = Detection | AstroFit | Study
 
 
 def paths_in(folder: Path) -> list[Path]:
@@ -24,10 +32,10 @@ def paths_in(folder: Path) -> list[Path]:
     return [folder / name for name in FILES]
 
 
-def save(result: Detection | AstroFit, folder: Path, overwrite: bool) -> None:
+def save(result: Result, folder: Path, overwrite: bool) -> None:
     from jaxpta.results.report import render  # matplotlib takes long to import
 
-    analysis = "detect" if isinstance(result, Detection) else "astro"
+    analysis = _ANALYSES[type(result)]
     with atomic(paths_in(folder), overwrite) as (netcdf, report, summary):
         tree = _FORMATS[analysis].to_tree(result)
         tree.attrs |= {"format_version": FORMAT_VERSION, "analysis": analysis}
@@ -36,7 +44,7 @@ def save(result: Detection | AstroFit, folder: Path, overwrite: bool) -> None:
         summary.write_text(json.dumps(result.summary(), indent=2) + "\n", encoding="utf-8")
 
 
-def open_result(folder: PathLike) -> Detection | AstroFit:
+def open_result(folder: PathLike) -> Result:
     """The result that `save` wrote into `folder`. The path of its `result.nc` works too."""
     path = Path(folder).expanduser()
     path = path / FILES[0] if path.is_dir() else path

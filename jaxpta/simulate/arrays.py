@@ -16,7 +16,7 @@ from jaxpta.spectra import DAY, YEAR, power_law
 
 _BINS = 30
 _CADENCE = 14 * DAY
-_START = 55000 * DAY
+START = 55000 * DAY
 
 
 class Simulation(NamedTuple):
@@ -28,6 +28,21 @@ class Simulation(NamedTuple):
 
 def simulated_names(count: int) -> list[str]:
     return [f"SIM{index:0{len(str(count))}d}" for index in range(count)]
+
+
+def simulated_pulsar(
+    name: str,
+    position: np.ndarray,
+    toas: np.ndarray,
+    delays: np.ndarray,
+    error: float,
+    design: np.ndarray,
+) -> Pulsar:
+    """With one backend and one TOA error, and the timing model fitted to its `delays`."""
+    residuals = delays - design @ np.linalg.lstsq(design, delays)[0]
+    errors, backends = np.full(len(toas), error), np.full(len(toas), "sim")
+    noise = {f"{name}_sim_efac": 1.0}
+    return Pulsar(name, position, toas, residuals, errors, backends, design, noise)
 
 
 def simulate_array(
@@ -63,11 +78,9 @@ def simulate_array(
         coefficients = background[index] + draw_coefficients(rng, variances(*red), np.eye(1))[0]
         elapsed = np.linspace(0, span, round(span / _CADENCE) + 1)
         elapsed[1:-1] += rng.uniform(-0.3, 0.3, len(elapsed) - 2) * _CADENCE
-        toas, errors = _START + elapsed, np.full(len(elapsed), 10 ** rng.uniform(-7, -6))
-        delays = fourier_columns(toas, frequencies) @ coefficients + rng.normal(0, errors)
+        toas, error = START + elapsed, 10 ** rng.uniform(-7, -6)
+        delays = fourier_columns(toas, frequencies) @ coefficients + rng.normal(0, error, len(toas))
         spin, annual = np.vander(elapsed / span, 3), fourier_columns(toas, np.array([1 / YEAR]))
         design = np.column_stack([spin, annual])
-        residuals = delays - design @ np.linalg.lstsq(design, delays)[0]
-        backends, noise = np.full(len(toas), "sim"), {f"{name}_sim_efac": 1.0}
-        members.append(Pulsar(name, position, toas, residuals, errors, backends, design, noise))
+        members.append(simulated_pulsar(name, position, toas, delays, error, design))
     return Simulation(PulsarArray.from_pulsars(members), injection)

@@ -4,12 +4,12 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpta.data import BinnedArray
+from jaxpta.data import BinnedArray, PulsarArray
 from jaxpta.data.binned import MAX_SAMPLES
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.errors import InputError, require_count, require_seed
 from jaxpta.likelihood import Process
-from jaxpta.simulate.arrays import Simulation, simulated_names
+from jaxpta.simulate.arrays import START, Simulation, simulated_names, simulated_pulsar
 from jaxpta.simulate.signals import draw_coefficients
 from jaxpta.sky import random_positions, unit_vectors
 from jaxpta.spectra import DAY, power_law
@@ -80,6 +80,18 @@ def white_array(
     """Weekly residuals that are white noise alone."""
     require_count("samples", samples, 8, MAX_SAMPLES)
     return BinnedArray(tuple(names), positions, WEEK, rng.normal(0, sd, (samples, len(sd))).T)
+
+
+def as_toas(array: BinnedArray, errors: np.ndarray) -> PulsarArray:
+    """The same residuals as TOAs with these errors, whose timing model is a parabola."""
+    steps = np.arange(array.samples)
+    toas, design = START + array.cadence * steps, np.vander(steps / array.samples, 3)
+    return PulsarArray.from_pulsars(
+        simulated_pulsar(name, position, toas, row, error, design)
+        for name, position, row, error in zip(
+            array.names, array.positions, array.residuals, errors, strict=True
+        )
+    )
 
 
 def ipta_errors() -> np.ndarray:

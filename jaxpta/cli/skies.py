@@ -1,0 +1,129 @@
+"""`jaxpta simulate`, `jaxpta study` and `jaxpta study-paper`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+import jaxpta
+from jaxpta.cli.options import MaxDraws, Out, Overwrite, Seed
+from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
+from jaxpta.data.dictionaries import files_in, read_dictionary
+from jaxpta.data.writing import write_pulsar
+from jaxpta.errors import InputError, require_seed
+from jaxpta.files import atomic, require_writable
+from jaxpta.pipelines.study import CELLS
+from jaxpta.results.storage import paths_in
+from jaxpta.simulate.binned import WEEK, as_toas, layout, white_array
+from jaxpta.simulate.design import MAX_DRAWS, Sky
+from jaxpta.simulate.skies import band_of
+from jaxpta.spectra import YEAR
+
+
+class Kind(StrEnum):
+    isotropic = "isotropic"
+    population = "population"
+
+
+def simulate(
+    out: Annotated[Path, typer.Option(help="The folder for the data.")],
+    pulsars: Annotated[str | None, typer.Option(help="How many (20), or ipta.")] = None,
+    sky: Annotated[
+        Kind, typer.Option(case_sensitive=False, help="The binaries, or their isotropic twin.")
+    ] = Kind.isotropic,
+    seed: Seed = 0,
+    error_ns: Annotated[float | None, typer.Option(help="The TOA error (100).")] = None,
+    samples: Annotated[int | None, typer.Option(help="Weekly TOAs of each pulsar (512).")] = None,
+    into: Annotated[
+        list[Path] | None, typer.Option(help="Feather files or their folder, to add the sky to.")
+    ] = None,
+    parameters: Annotated[
+        Path | None, typer.Option(help="A JSON file of any of the model's 18 parameters.")
+    ] = None,
+    catalogue: Annotated[Path | None, typer.Option(help="A CSV file of binaries.")] = None,
+    thin: Annotated[float, typer.Option(help="Keep one binary in this many.")] = 1.0,
+    brightest: Annotated[int | None, typer.Option(help="Keep only this many binaries.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Timing data with a sky of black-hole binaries, as feather files that `detect` reads."""
+    from jaxpta.results.study_plots import sky_figure  # matplotlib takes long to import
+
+    require_seed(seed)
+    out, rng = out.expanduser(), np.random.default_rng(seed)
+    drawing, thinning, injecting = rng.integers(2**63, size=3).tolist()
+    values = read_dictionary(parameters.expanduser()) if parameters else None
+    settings = {"parameters": values, "catalogue": catalogue, "thin": thin, "brightest": brightest}
+    source = Sky(settings, Path())
+    if into and (pulsars, error_ns, samples) != (None, None, None):
+        raise InputError("--into brings its own --pulsars, --error-ns and --samples.")
+    array = jaxpta.load(into) if into else _weekly(pulsars or "20", error_ns, samples, rng)
+    if not isinstance(array, jaxpta.PulsarArray):
+        raise InputError("--into needs TOAs: feather files, or their folder.")
+    paths = _paths(array, out, overwrite)
+    population = source.population(band_of(array.span, WEEK), drawing, thinning)
+    array = jaxpta.inject(array, population, injecting, isotropic=sky is Kind.isotropic)
+    with atomic(paths, overwrite) as (sources, picture, *drafts):
+        for pulsar, draft in zip(array, drafts, strict=True):
+            write_pulsar(pulsar, draft)
+        population.save(sources)
+        sky_figure(population, array.span / YEAR, seed).savefig(picture, format="png")
+    print(f"{array} with {'the isotropic twin of ' * (sky is Kind.isotropic)}{population}")
+    print(f"Data: {out.absolute()}")
+
+
+def _weekly(
+    pulsars: str, error_ns: float | None, samples: int | None, rng: np.random.Generator
+) -> jaxpta.PulsarArray:
+    if error_ns is not None and not 0.01 <= error_ns <= 1e6:
+        raise InputError(f"--error-ns must be from 0.01 to 1,000,000, not {error_ns:g}.")
+    count = int(pulsars) if pulsars.isdecimal() else pulsars
+    names, positions, errors = layout(count, error_ns and 1e-9 * error_ns, rng)
+    white = white_array(names, positions, errors, 512 if samples is None else samples, rng)
+    return as_toas(white, errors)
+
+
+def _paths(array: jaxpta.PulsarArray, out: Path, overwrite: bool) -> list[Path]:
+    """The catalogue, the maps and the pulsars. No other data may be replaced, or mixed in."""
+    origins = [Path(pulsar.origin or f"{pulsar.name}.feather") for pulsar in array]
+    paths = [out / "sources.csv", out / "sky.png", *(out / origin.name for origin in origins)]
+    if len(set(paths)) < len(paths):
+        raise InputError("Two of the files of --into have the same name.")
+    if array[0].origin and {path.resolve() for path in paths} & {o.resolve() for o in origins}:
+        raise InputError(f"{out} holds the data of --into, which would be lost. Choose another.")
+    require_writable(paths, overwrite)
+    if out.is_dir() and (others := set(files_in(out, ".feather")) - set(paths)):
+        raise InputError(f"{min(others)} would be read with the new data. Choose another folder.")
+    return paths
+
+
+def study(
+    config: Annotated[Path, typer.Argument(help="A TOML file of arrays, skies and noise levels.")],
+    out: Out,
+    overwrite: Overwrite = False,
+) -> None:
+    """Bayes factors of black-hole skies and their isotropic twins, over a grid. It resumes."""
+    require_writable(paths_in(out := out.expanduser()), overwrite)
+    with progress_bars() as progress:
+        result = jaxpta.run_study(config, out / CELLS, progress)
+    deliver(result, out, overwrite)
+
+
+def study_paper(
+    out: Annotated[Path, typer.Option(help="The folder. Finished work in it is used again.")],
+    full: Annotated[bool, typer.Option("--full", help="The whole grid: ten times longer.")] = False,
+    seed: Seed = 0,
+    max_draws: MaxDraws = MAX_DRAWS,
+    overwrite: Overwrite = False,
+) -> None:
+    """The twelve figures of Cornish & Sampson (2016)."""
+    from jaxpta.pipelines.study_paper import design, reproduce  # matplotlib takes long to import
+
+    with progress_bars() as progress:
+        problems = reproduce(design(full, seed, max_draws), out.expanduser(), overwrite, progress)
+    if problems:
+        print("Error: no figure was drawn.", *problems, sep="\n", file=sys.stderr)
+        raise typer.Exit(NOT_CONVERGED)
+    print(f"Figures and tables: {out.expanduser().absolute()}")

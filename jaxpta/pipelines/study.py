@@ -1,0 +1,114 @@
+"""`run_study`: the Bayes factors of every cell of a design, kept as they finish."""
+
+import json
+import time
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from jaxpta.data import BinnedArray, Prepared
+from jaxpta.errors import announced
+from jaxpta.files import PathLike, atomic, require_writable
+from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
+from jaxpta.inference.ratios import Whitener
+from jaxpta.likelihood import Model, Process
+from jaxpta.pipelines import evidences
+from jaxpta.results.study import FACTORS, Study
+from jaxpta.running import Progress, package_versions, parallel_map, silent
+from jaxpta.simulate.design import Cell, Design
+from jaxpta.spectra import LOG10_PSD_RANGE
+
+# The folder, beside a result, in which the commands keep finished cells.
+CELLS = "cells"
+# The paper's range ends at 9 us. A wider one multiplies every evidence by the same factor.
+WHITE_NOISE = {"white_noise_log10_psd": (LOG10_PSD_RANGE[0], 12.0)}
+
+
+def model_of(data: Prepared) -> Model:
+    return Model(data, [Process("hd")], priors=WHITE_NOISE if isinstance(data, BinnedArray) else {})
+
+
+def analyse(design: Design, cell: Cell) -> dict[str, Any]:
+    """One cell's Bayes factors, each as a value and its error, and why they may not be trusted."""
+    start, model = time.perf_counter(), model_of(design.data(cell))
+    sampling, *rngs = np.random.default_rng(int(design.key(cell), 16)).spawn(3)
+    sampled = evidences.Sampled.of(model, sampling, MIN_EFFECTIVE_SIZE, design.max_draws)
+    record: dict[str, Any] = {"problems": sampled.problems, "max_draws": design.max_draws}
+    if not record["problems"]:
+        whiten = Whitener(model)
+        found = evidences.fast(sampled, whiten, rngs, design.max_draws, only_to=design.error)
+        record |= {name: getattr(found, name) for name in (*FACTORS, "problems")}
+    return record | {"seconds": time.perf_counter() - start}
+
+
+def record_of(design: Design, cell: Cell, folder: Path | None) -> dict[str, Any]:
+    """`analyse`, kept in `folder`. A failed cell is tried again only with more draws."""
+    if folder is None:
+        return analyse(design, cell)
+    path = folder / f"{design.key(cell)}.json"
+    if path.exists():
+        record = json.loads(path.read_bytes())
+        if not record["problems"] or record["max_draws"] >= design.max_draws:
+            return record
+    record = analyse(design, cell)
+    with atomic([path], overwrite=True) as (draft,):
+        draft.write_text(json.dumps(record | {"cell": cell._asdict()}), encoding="utf-8")
+    return record
+
+
+def run_study(
+    config: PathLike | Mapping[str, Any] | Design,
+    checkpoint: PathLike | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """Simulate and analyse the grid that a TOML file, or the same as a mapping, describes.
+
+    Each finished cell is kept in the folder `checkpoint`, and is never worked out again: a killed
+    study resumes, and a grown one adds only its new cells.
+    """
+    design = config if isinstance(config, Design) else Design.of(config)
+    folder = None if checkpoint is None else Path(checkpoint).expanduser()
+    if folder:
+        require_writable([folder / "cell.json"], overwrite=True)
+    cells, done = design.cells, count(1)
+
+    def run(cell: Cell) -> dict[str, Any]:
+        record = record_of(design, cell, folder)
+        progress("Cells", next(done) / len(cells))
+        return record
+
+    progress("Cells", 0.0)
+    # Whole realisations first, so that a fault in any array or sky shows early.
+    order = sorted(cells, key=lambda cell: cell.realisation)
+    records = dict(zip(order, parallel_map(run, order), strict=True))
+    failed = [
+        f"{', '.join(f'{name} {value}' for name, value in cell._asdict().items())}: {problem}"
+        for cell in cells
+        for problem in records[cell]["problems"]
+    ]
+    problems = [text.replace("--max-draws", "max_draws") for text in failed]
+    settings = {name: getattr(design, name) for name in ("seed", "error", "max_draws")}
+    return Study(
+        _table(design, [records[cell] for cell in cells]),
+        settings | {"design": json.loads(json.dumps(design.given, default=str))},
+        announced(problems),
+        package_versions(),
+    )
+
+
+def _table(design: Design, records: list[dict[str, Any]]) -> xr.Dataset:
+    def variable(values: Any) -> tuple:
+        return Cell._fields, np.reshape(values, design.shape)
+
+    variables = {"seconds": variable([record["seconds"] for record in records])}
+    for name in FACTORS:
+        pairs = [(np.nan, np.nan) if record["problems"] else record[name] for record in records]
+        variables[name], variables[f"{name}_error"] = map(variable, np.transpose(pairs))
+    errors = [array.typical for array in design.arrays.values()]
+    factors = [sky.noise_factor for sky in design.skies.values()]
+    typical = np.einsum("a,s,n->asn", errors, factors, design.noise)
+    return xr.Dataset(variables, design.axes | {"toa_error": (("array", "sky", "noise"), typical)})

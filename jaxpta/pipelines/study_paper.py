@@ -1,0 +1,115 @@
+"""Every figure of Cornish & Sampson (2016): the study's grid, and one data set's scrambles."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxpta import sky
+from jaxpta.errors import announced
+from jaxpta.files import atomic, require_writable
+from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
+from jaxpta.inference.correlation import correlation_evidence
+from jaxpta.inference.ratios import Whitener
+from jaxpta.pipelines import evidences
+from jaxpta.pipelines.study import CELLS, model_of, record_of, run_study
+from jaxpta.results.storage import paths_in
+from jaxpta.results.study_paper import (
+    ARRAYS,
+    FIGURES,
+    FULL,
+    MANY,
+    SKIES,
+    Paper,
+    Scrambled,
+    figure,
+    tables,
+)
+from jaxpta.running import Progress
+from jaxpta.significance.independent import independent_skies, perturbed
+from jaxpta.simulate.design import MAX_DRAWS, Cell, Design
+
+# A thinned sky is fainter, so its noise is lowered to keep the same range of detectability.
+_SKIES = (
+    {},
+    {"thin": 10, "noise_factor": 0.3},
+    {"thin": 100, "noise_factor": 0.1},
+    {"brightest": 10, "noise_factor": 0.3},
+)
+_TRUE_LN_BF = 12.0
+
+
+def design(full: bool, seed: int = 0, max_draws: int = MAX_DRAWS) -> Design:
+    """The paper's grid, or a part of it."""
+    return Design.of(
+        {
+            "seed": seed,
+            "max_draws": max_draws,
+            "realisations": 10 if full else 2,
+            "noise": [0.25, 0.5, 1, 2, 4, 8] if full else [0.5, 2, 8],
+            "arrays": {n: {"pulsars": p} for n, p in zip(ARRAYS, [5, 20, "ipta"], strict=True)},
+            "skies": dict(zip(SKIES, _SKIES, strict=True)),
+        }
+    )
+
+
+def _example(grid: Design, folder: Path) -> Cell:
+    """The full sky in 20 pulsars whose ln BF against the diagonal model is nearest the paper's."""
+    cells = [cell for cell in grid.cells if cell[:3] == (MANY, FULL, "population")]
+    ln_bf = [record_of(grid, cell, folder)["ln_bf_hd_curn"][0] for cell in cells]
+    return cells[np.abs(np.subtract(ln_bf, _TRUE_LN_BF)).argmin()]
+
+
+def _scrambled(
+    grid: Design, cell: Cell, count: int, independent: bool, progress: Progress
+) -> tuple[Scrambled, list[str]]:
+    data, rng = grid.data(cell), np.random.default_rng(grid.seed)
+    near = [perturbed(data.positions, angle, rng) for angle in np.linspace(0, 1.2, count) ** 1.5]
+    near += list(perturbed(np.zeros((count // 3, len(data), 3)), 1.0, rng))
+    skies = [*near, *(independent_skies(data.positions, rng) if independent else [])]
+    sampled = evidences.Sampled.of(model := model_of(data), rng, MIN_EFFECTIVE_SIZE, grid.max_draws)
+    whiten, true = Whitener(model), sky.hellings_downs(data.positions)
+    found = evidences.fast(sampled, whiten, rng.spawn(2), grid.max_draws, only_to=grid.error)
+    rows, problems = [], sampled.problems + found.problems
+    for done, pattern in enumerate(map(sky.hellings_downs, skies)):
+        progress(f"Scrambles at noise {cell.noise:g}", done / len(skies))
+        cross = np.asarray(sky.off_diagonal(pattern))
+        arguments = sampled.chains, whiten, cross, rng, grid.error, grid.max_draws
+        each = correlation_evidence(*arguments, sparing=True)
+        rows.append([float(sky.cross_match(pattern, true)), *each.ln_bf])
+        problems += [] if each.passed else [f"Scramble {done} is not reliable: {each.ln_bf}."]
+    progress(f"Scrambles at noise {cell.noise:g}", 1.0)
+    error, against_noise = cell.noise * grid.arrays[MANY].typical, found.ln_bf_curn_noise.value
+    return Scrambled(error, against_noise, rows[: len(near)], rows[len(near) :]), problems
+
+
+def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -> tuple[str, ...]:
+    """Write the figures, `tables.md` and the study's result; or say what did not converge.
+
+    The work is kept in the folder as it finishes, so a killed run resumes.
+    """
+    paths = [*(folder / f"figure-{number:02d}.png" for number in FIGURES), folder / "tables.md"]
+    require_writable([*paths, *paths_in(folder)], overwrite)
+    study = run_study(grid, folder / CELLS, progress)
+    if not study.converged:
+        return study.problems
+    cell, count, runs = _example(grid, folder / CELLS), 3 * (grid.realisations + 2), []
+    for each in (cell, cell._replace(noise=3 * cell.noise)):
+        kept = folder / CELLS / f"scrambles-{count}-{grid.key(each)}-{each == cell}.json"
+        if not kept.exists():
+            run, problems = _scrambled(grid, each, count, each == cell, progress)
+            if problems:
+                return announced(problems)
+            with atomic([kept], overwrite=True) as (draft,):
+                draft.write_text(json.dumps(run._asdict()), encoding="utf-8")
+        fields: dict[str, Any] = json.loads(kept.read_bytes())
+        runs.append(Scrambled(**fields))
+    paper = Paper(study, grid.population(cell), runs)
+    with atomic(paths, overwrite) as drafts:
+        for number, draft in zip(FIGURES, drafts, strict=False):
+            figure(number, paper).savefig(draft, format="png", dpi=100)
+            progress("Figures", number / len(FIGURES))
+        drafts[-1].write_text(tables(paper), encoding="utf-8")
+        study.save(folder, overwrite)
+    return ()
