@@ -19,7 +19,7 @@ def test_a_mixture_is_normalised_and_samples_its_own_density():
     assert (weights[..., None] * draws**2).mean() == pytest.approx(1, abs=0.04)
 
 
-def worst_p_value():
+def worst_p_value(jumping):
     """Start 20,000 chains in a Gaussian posterior, sweep with poor proposals, and compare."""
     data, rng = jnp.array([1.5, -0.5, 2.0]), np.random.default_rng(1)
     design = np.column_stack([np.eye(3), np.ones(3)])
@@ -35,7 +35,13 @@ def worst_p_value():
 
     def run(key, x):
         state = gibbs.init(x[:3, None], x[3:, None], log_likelihoods)
-        kernel = gibbs.build_kernel(log_likelihoods, proposals)
+
+        def jump(key, state):
+            return state._make(
+                [*gibbs.jump(key, *state[:2], log_likelihoods, proposals), state[2]]
+            ), None
+
+        kernel = jump if jumping else gibbs.build_kernel(log_likelihoods, proposals)
         state, _ = jax.lax.scan(lambda s, k: kernel(k, s), state, jax.random.split(key, 12))
         return jnp.append(state.local, state.shared)
 
@@ -45,7 +51,8 @@ def worst_p_value():
     return min(scipy.stats.kstest(row, "norm").pvalue for row in scores)
 
 
-def test_the_kernel_leaves_its_target_invariant_and_needs_its_hastings_term(monkeypatch):
-    assert worst_p_value() > 0.002
+@pytest.mark.parametrize("jumping", [False, True])
+def test_the_kernel_leaves_its_target_invariant_and_needs_its_hastings_term(jumping, monkeypatch):
+    assert worst_p_value(jumping) > 0.002
     monkeypatch.setattr(Mixture, "log_prior_ratio", lambda self, x: -(x**2).sum(-1) / 2)
-    assert worst_p_value() < 1e-6
+    assert worst_p_value(jumping) < 1e-6

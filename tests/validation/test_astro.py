@@ -24,7 +24,7 @@ def fits(tmp_path_factory):
     return reproduce(tmp_path_factory.mktemp("paper"), 0, False, silent)
 
 
-def sequential_monte_carlo(name, seed, particles=1000, moves=25):
+def sequential_monte_carlo(name, seed, particles=1000, moves=80):
     """ln Z by tempering particles from the prior, with differential-evolution steps."""
     case, kind = FITS[name]
     prior, observation = astro.Prior.named(kind), astro.case(case).observation
@@ -91,13 +91,20 @@ def steered(prior, observation, places, draw):
 
 
 def weighted_draws(name, fit):
-    count, method = 20_000 if "ideal" in name else 200_000, plain
-    draws, given = np.stack(fit.prior.sample(jax.random.key(1), count), axis=1), ()
-    if "ideal" in name:
-        places = np.array([9, 13, 17] if "eccentric" in name else [9, 13])
-        noise = np.random.default_rng(1).standard_t(6, (count, len(places)))
-        draws, method, given = np.hstack([draws, noise]), steered, (places,)
-    return at_each(Partial(method, fit.prior, fit.case.observation, *given), draws)
+    prior, observation, key = fit.prior, fit.case.observation, jax.random.key(1)
+    if "ideal" not in name:
+        draws = np.stack(prior.sample(key, 200_000), axis=1)
+        return at_each(Partial(plain, prior, observation), draws)
+    draws, log_stretch = np.stack(prior.sample(key, 20_000), axis=1), 0.0
+    places = np.array([9, 13, 17] if "eccentric" in name else [9, 13])
+    # More draws near the injected epsilon and e0, which lie on their priors' lower edges.
+    for at, power in [(15, 2), (16, 1 if "eccentric" in name else 3)]:
+        share = (draws[:, at] - prior.low[at]) / (width := prior.high[at] - prior.low[at])
+        draws[:, at] = prior.low[at] + width * share**power
+        log_stretch += np.log(power * share ** (power - 1))
+    noise = np.random.default_rng(1).standard_t(6, (len(draws), len(places)))
+    values, log_weights = at_each(Partial(steered, prior, observation, places), np.c_[draws, noise])
+    return values, log_weights + log_stretch
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -111,7 +118,7 @@ def test_each_fit_converges_and_agrees_with_another_method(name, fits):
         measured = (bins.min() <= fit.frequencies) & (fit.frequencies <= bins.max())
         assert ((low < injected) & (injected < high))[measured].all()
     if name == "ppta17":
-        others = [sequential_monte_carlo(name, seed) for seed in range(6)]
+        others = [sequential_monte_carlo(name, seed) for seed in range(5)]
         ln_z, error = np.mean(others), scipy.stats.sem(others)
     else:
         values, log_weights = weighted_draws(name, fit)

@@ -63,10 +63,11 @@ def test_twenty_seeds_of_tempering_scatter_as_their_errors_say():
     assert 0.6 < scatter_over_error(results, lambda result: result.ln_bf_curn_noise) < 1.45
 
 
-@pytest.mark.xfail(strict=True, reason="the chains seldom cross to the mode without a background")
 def test_twenty_seeds_of_the_fast_method_where_red_noise_can_take_the_power():
     array = jaxpta.simulate_binned(3, log10_A=-13.5, samples=64, seed=1).array
     results = [jaxpta.detect(array, 0, seed) for seed in range(20)]
+    print("Draws:", [result.diagnostics["draws_per_chain"] for result in results])
+    assert all(result.converged for result in results)
     assert 0.6 < scatter_over_error(results, lambda result: result.ln_bf_hd_curn) < 1.45
 
 
