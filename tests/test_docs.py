@@ -2,11 +2,14 @@
 
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import numpyro
 import pytest
+
+from jaxpta.simulate.design import Design
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
@@ -50,6 +53,13 @@ def test_the_examples_of_models_run():
 def test_the_examples_of_binned_data_run():
     names = run_examples("binned.md")
     assert names["own"].span == names["array"].span
+
+
+def test_the_examples_of_skies_run():
+    names = run_examples("skies.md")
+    assert names["power"].sum() == pytest.approx(names["few"].power.sum(), abs=0)
+    (text,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/skies.md").read_text("utf-8"), re.S)
+    assert Design.of(tomllib.loads(text)).shape == (1, 2, 2, 4, 10)
 
 
 def test_the_examples_of_astrophysics_run():

@@ -126,10 +126,12 @@ def test_each_fit_converges_and_agrees_with_another_method(name, fits):
         weights = np.exp(log_weights - ln_z)
         error = scipy.stats.sem(weights)
         edges = np.array([fit.interval(name) for name in astro.Parameters._fields])
-        levels = np.average(values[..., None] < edges, axis=0, weights=weights)
-        noise = np.sqrt(np.array([0.25, 0.0475, 0.0475]) * (1 / 1000 + error**2))
-        print("Worst percentile, in errors:", (abs(levels - [0.5, 0.05, 0.95]) / noise).max())
-        assert (abs(levels - [0.5, 0.05, 0.95]) < 4.5 * noise).all()
+        below, wanted = values[..., None] < edges, np.array([0.5, 0.05, 0.95])
+        levels = np.average(below, axis=0, weights=weights)
+        variances = np.tensordot((weights / weights.sum()) ** 2, (below - levels) ** 2, 1)
+        pulls = abs(levels - wanted) / np.sqrt(variances + wanted * (1 - wanted) / 1000)
+        print("Worst percentile, in errors:", pulls.max())
+        assert pulls.max() < 4.5
     print(f"{name}: ln Z {fit.ln_evidence} against {ln_z:.3f} ± {error:.3f}")
     assert error < 0.15
     assert abs(fit.ln_evidence.value - ln_z) < 3.5 * np.hypot(fit.ln_evidence.error, error)
