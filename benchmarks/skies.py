@@ -16,11 +16,11 @@ TIMES = WEEK * (np.arange(512) - 255.5)
 
 
 def numpy_residuals(population, positions, times):
-    """The same physics, vectorised: one matrix product for all the Earth terms, one sine for each
+    """Steady waves, vectorised: one matrix product for all the Earth terms, one sine for each
     pulsar term and time, and a thread for each core. The pulsars are 1 kpc away."""
     p, omega = population, 2 * np.pi * population.frequency
     frames = sky.wave_frames(p.ascension, p.declination, p.polarisation)
-    along, first, second = (frames @ positions.T).mT
+    along, first, second = positions @ frames
     plus, cross = p.polarised
     waves = ((first**2 - second**2) / 2 * plus - 1j * first * second * cross) / (1 - along)
     waves *= 1j * np.exp(1j * p.phase) / omega

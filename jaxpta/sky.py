@@ -70,7 +70,7 @@ def unit_vectors(ascension: ArrayLike, declination: ArrayLike) -> np.ndarray:
 
 def wave_frames(
     ascension: np.ndarray, declination: np.ndarray, polarisation: np.ndarray
-) -> Float[np.ndarray, "3 source 3"]:
+) -> Float[np.ndarray, "3 3 source"]:
     """The direction to each source, and the two axes of its wave's plus polarisation.
 
     At a `polarisation` angle of 0, the axes point west and north.
@@ -78,15 +78,17 @@ def wave_frames(
     west = unit_vectors(ascension - np.pi / 2, 0.0)
     north = np.cross(west, towards := unit_vectors(ascension, declination))
     cosine, sine = np.cos(polarisation)[:, None], np.sin(polarisation)[:, None]
-    return np.stack([towards, cosine * west + sine * north, cosine * north - sine * west])
+    return np.stack([towards, cosine * west + sine * north, cosine * north - sine * west]).mT
 
 
 def antenna_patterns(
-    frames: Float[Array, "3 source 3"], position: Float[Array, "3"]
+    frames: Float[Array, "3 3 source"], position: Float[Array, "3"]
 ) -> tuple[Array, Array, Array]:
     """A pulsar's response to the plus and cross polarisations, and `1 - cos` of its angle from each
     source. A source right behind the pulsar leaves no trace."""
-    along, first, second = (frames * position).sum(-1)
+    along, first, second = (
+        x * position[0] + y * position[1] + z * position[2] for x, y, z in frames
+    )
     lag = jnp.maximum(1 - along, 1e-15)
     return (first**2 - second**2) / (2 * lag), first * second / lag, lag
 

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 import jaxpta
-from jaxpta.cli.options import MaxDraws, Out, Overwrite, Seed
+from jaxpta.cli.options import MaxDraws, Noise, Out, Overwrite, Seed
 from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
 from jaxpta.data.dictionaries import files_in, read_dictionary
 from jaxpta.data.writing import write_pulsar
@@ -17,8 +17,8 @@ from jaxpta.errors import InputError, require_seed
 from jaxpta.files import atomic, require_writable
 from jaxpta.pipelines.study import CELLS
 from jaxpta.results.storage import paths_in
-from jaxpta.simulate.binned import WEEK, as_toas, layout, white_array
-from jaxpta.simulate.design import MAX_DRAWS, Sky
+from jaxpta.simulate.binned import WEEK, as_toas
+from jaxpta.simulate.design import MAX_DRAWS, Sky, WeeklyArray
 from jaxpta.simulate.skies import band_of
 from jaxpta.spectra import YEAR
 
@@ -40,6 +40,7 @@ def simulate(
     into: Annotated[
         list[Path] | None, typer.Option(help="Feather files or their folder, to add the sky to.")
     ] = None,
+    noise: Noise = None,
     parameters: Annotated[
         Path | None, typer.Option(help="A JSON file of any of the model's 18 parameters.")
     ] = None,
@@ -59,10 +60,17 @@ def simulate(
     source = Sky(settings, Path())
     if into and (pulsars, error_ns, samples) != (None, None, None):
         raise InputError("--into brings its own --pulsars, --error-ns and --samples.")
-    array = jaxpta.load(into) if into else _weekly(pulsars or "20", error_ns, samples, rng)
+    if into:
+        array = jaxpta.load(into, noise)
+    elif noise:
+        raise InputError("--noise needs --into; simulated pulsars take --error-ns.")
+    else:
+        count = 20 if pulsars is None else int(pulsars) if pulsars.isdecimal() else pulsars
+        weekly = WeeklyArray({"pulsars": count, "error_ns": error_ns, "samples": samples}, Path())
+        array = as_toas(*weekly.white(1.0, rng))
     if not isinstance(array, jaxpta.PulsarArray):
         raise InputError("--into needs TOAs: feather files, or their folder.")
-    paths = _paths(array, out, overwrite)
+    paths = _paths(array, catalogue, out, overwrite)
     population = source.population(band_of(array.span, WEEK), drawing, thinning)
     array = jaxpta.inject(array, population, injecting, isotropic=sky is Kind.isotropic)
     with atomic(paths, overwrite) as (sources, picture, *drafts):
@@ -74,25 +82,17 @@ def simulate(
     print(f"Data: {out.absolute()}")
 
 
-def _weekly(
-    pulsars: str, error_ns: float | None, samples: int | None, rng: np.random.Generator
-) -> jaxpta.PulsarArray:
-    if error_ns is not None and not 0.01 <= error_ns <= 1e6:
-        raise InputError(f"--error-ns must be from 0.01 to 1,000,000, not {error_ns:g}.")
-    count = int(pulsars) if pulsars.isdecimal() else pulsars
-    names, positions, errors = layout(count, error_ns and 1e-9 * error_ns, rng)
-    white = white_array(names, positions, errors, 512 if samples is None else samples, rng)
-    return as_toas(white, errors)
-
-
-def _paths(array: jaxpta.PulsarArray, out: Path, overwrite: bool) -> list[Path]:
+def _paths(
+    array: jaxpta.PulsarArray, catalogue: Path | None, out: Path, overwrite: bool
+) -> list[Path]:
     """The catalogue, the maps and the pulsars. No other data may be replaced, or mixed in."""
     origins = [Path(pulsar.origin or f"{pulsar.name}.feather") for pulsar in array]
     paths = [out / "sources.csv", out / "sky.png", *(out / origin.name for origin in origins)]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the files of --into have the same name.")
-    if array[0].origin and {path.resolve() for path in paths} & {o.resolve() for o in origins}:
-        raise InputError(f"{out} holds the data of --into, which would be lost. Choose another.")
+    inputs = filter(None, [catalogue, *(origins if array[0].origin else [])])
+    if lost := {path.resolve() for path in paths} & {p.expanduser().resolve() for p in inputs}:
+        raise InputError(f"{min(lost)} is an input, and would be lost. Choose another --out.")
     require_writable(paths, overwrite)
     if out.is_dir() and (others := set(files_in(out, ".feather")) - set(paths)):
         raise InputError(f"{min(others)} would be read with the new data. Choose another folder.")

@@ -11,10 +11,7 @@ from jaxpta.errors import InputError
 
 # A spreadsheet's #DIV/0!, #N/A or #### stands for a value, and must not pass for a comment.
 _COMMENT = re.compile(r'(^|\s)#(?![A-Z/0]+[!?]|N/A|#+[,;\t|])[^"]*$')
-_VALUES = re.compile(
-    r'[\s"]*-?[\d.]+(e[-+]?\d+)?[,;\t| "]+-?[\d.]+(e[-+]?\d|[,;\t|"]|\s+-?\d)', re.I
-)
-_WORD = re.compile("[a-z]{2}", re.I)
+_NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*", re.I)
 
 
 def _name(cell: str) -> str:
@@ -39,19 +36,28 @@ def read_columns(
         line = line.replace("\t", " ").strip() if separator == " " else line
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
+    if max(map(len, lines), default=0) >= csv.field_size_limit():
+        raise InputError(f"{path} is not a table: it needs {layout}.")
+    mention = re.compile("|".join({name.split("_")[0] for name in wanted}), re.I)
     headers = (
-        (number, separator, names)
-        for number, line in enumerate(lines)
-        if _WORD.search(line)
-        for separator in ",;\t| "
-        if len(set(names := list(map(_name, cells(line.lstrip("# "), separator)))) & {*wanted}) > 1
+        (
+            len(set(names := list(map(_name, cells(line.lstrip("# "), sep)))) & {*wanted}),
+            at,
+            sep,
+            names,
+        )
+        for at, line in enumerate(lines)
+        if mention.search(line)
+        for sep in ",;\t| "
     )
-    # The last one: a title above it may name the columns too.
-    first, separator, names = max(headers, key=lambda header: header[0], default=(0, "", []))
-    if not names:
+    # The line that names most columns. Of equals the last, since a title may name them too.
+    count, first, separator, names = max(headers, key=lambda h: h[:2], default=(0, 0, "", []))
+    if count < 2:
         raise InputError(f"{path} needs {layout}.")
-    if any(_VALUES.match(line) for line in lines[:first]):
-        raise InputError(f"{path}, line {first + 1}: there are values above this header.")
+    for line in lines[:first]:
+        above = zip(names, cells(_COMMENT.sub("", line), separator), strict=False)
+        if sum(name in wanted and bool(_NUMBER.fullmatch(cell)) for name, cell in above) > 1:
+            raise InputError(f"{path}, line {first + 1}: there are values above this header.")
     known = [name for name in names if name in wanted]
     if len(set(known)) < len(known):
         raise InputError(f"{path}: two columns have the same name.")

@@ -14,7 +14,7 @@ _DISTANCE = [1.0, 0.2]  # kpc, with its error
 
 
 def write_pulsar(pulsar: Pulsar, path: Path) -> None:
-    """A pulsar that was read from a file keeps all of that file but its residuals and noise."""
+    """A pulsar that was read from a file keeps all of that file but its residuals."""
     if pulsar.origin:
         table = feather.read_table(pulsar.origin)
         metadata = json.loads(table.schema.metadata[b"json"])
@@ -22,7 +22,8 @@ def write_pulsar(pulsar: Pulsar, path: Path) -> None:
         table = table.set_column(place, "residuals", [pulsar.residuals])
     else:
         table, metadata = _simulated(pulsar)
-    text = json.dumps(metadata | {"noisedict": dict(pulsar.noise)})
+    noise = (metadata.get("noisedict") or {}) | dict(pulsar.noise)
+    text = json.dumps(metadata | {"noisedict": noise})
     feather.write_feather(table.replace_schema_metadata({"json": text}), path)
 
 

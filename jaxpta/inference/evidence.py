@@ -59,17 +59,18 @@ def log_evidence(
     proposals: Proposals,
     rng: np.random.Generator,
     error: float,
+    max_draws: int = 0,
 ) -> Estimate:
     """ln Z relative to white noise alone, refined until its error is `error` or the budget ends.
 
-    While the weights are unreliable, the error is infinite.
+    While the weights are unreliable, the error is infinite. A high `max_draws` raises the budget.
     """
 
     def batch(size: int, repeats: int) -> np.ndarray:
         seeds = rng.integers(2**63, size=size)
         return np.array(parallel_map(lambda s: _log_weights(s, repeats, target, proposals), seeds))
 
-    repeats = 1
+    repeats, budget = 1, max(_MAX_CALLS, 40 * max_draws)
     while repeats < 64 and np.median(batch(4, repeats)[:, 1]) > _INNER_VARIANCE:
         repeats *= 2
     log_weights = batch(_OUTER_BATCH, repeats)[:, 0]
@@ -79,5 +80,5 @@ def log_evidence(
         reached = float(relative.std(ddof=1) / np.sqrt(len(relative)))
         if np.isfinite(value) and not is_reliable(log_weights):
             reached = np.inf
-        if not reached > error or len(log_weights) * repeats * _INNER > _MAX_CALLS:
+        if not reached > error or len(log_weights) * repeats * _INNER > budget:
             return Estimate(value, reached)

@@ -69,7 +69,7 @@ class Mixture(NamedTuple):
 
     def blended(self, other: "Mixture") -> "Mixture":
         """Half of this one, and half of `other`."""
-        both = Mixture(*(np.concatenate(pair, axis=1) for pair in zip(self, other, strict=True)))
+        both = jax.tree.map(lambda *pair: np.concatenate(pair, axis=1), self, other)
         return jax.device_put(both._replace(weights=both.weights / 2))
 
     def log_prior_ratio(self, x: Float[Array, "batch dim"]) -> Float[Array, " batch"]:

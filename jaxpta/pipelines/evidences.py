@@ -112,9 +112,9 @@ def fast(
     error, noise_error = only_to or _ERROR, only_to or _NOISE_ERROR
     progress(stage := "Evidence against noise", 0.0)
     chains.refit()
-    curn = log_evidence(chains.target, chains.proposals, integrating, noise_error / 1.5)
+    curn = log_evidence(chains.target, chains.proposals, integrating, noise_error / 1.5, max_draws)
     progress(stage, 0.5)
-    noise = log_evidence(quiet.target, quiet.proposals, integrating, noise_error / 1.5)
+    noise = log_evidence(quiet.target, quiet.proposals, integrating, noise_error / 1.5, max_draws)
     progress(stage, 1.0)
     cross = np.asarray(whiten.model.cross[0])
     hd = correlation_evidence(

@@ -2,7 +2,10 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ import xarray as xr
 from jaxpta.data import BinnedArray, Prepared
 from jaxpta.errors import announced
 from jaxpta.files import PathLike, atomic, require_writable
-from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
+from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
 from jaxpta.inference.ratios import Whitener
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
@@ -32,32 +35,46 @@ def model_of(data: Prepared) -> Model:
     return Model(data, [Process("hd")], priors=WHITE_NOISE if isinstance(data, BinnedArray) else {})
 
 
-def analyse(design: Design, cell: Cell) -> dict[str, Any]:
-    """One cell's Bayes factors, each as a value and its error, and why they may not be trusted."""
-    start, model = time.perf_counter(), model_of(design.data(cell))
-    sampling, *rngs = np.random.default_rng(int(design.key(cell), 16)).spawn(3)
+def bayes_factors(
+    design: Design, data: Prepared, rng: np.random.Generator
+) -> tuple[dict[str, Any], Chains, Whitener]:
+    """Each Bayes factor as a value and its error, and the `problems`; and what they came from."""
+    (sampling, *rngs), whiten = rng.spawn(3), Whitener(model := model_of(data))
     sampled = evidences.Sampled.of(model, sampling, MIN_EFFECTIVE_SIZE, design.max_draws)
-    record: dict[str, Any] = {"problems": sampled.problems, "max_draws": design.max_draws}
+    record: dict[str, Any] = {"problems": sampled.problems}
     if not record["problems"]:
-        whiten = Whitener(model)
         found = evidences.fast(sampled, whiten, rngs, design.max_draws, only_to=design.error)
-        record |= {name: getattr(found, name) for name in (*FACTORS, "problems")}
-    return record | {"seconds": time.perf_counter() - start}
+        record = {name: getattr(found, name) for name in (*FACTORS, "problems")}
+    return record, sampled.chains, whiten
+
+
+def analyse(design: Design, cell: Cell) -> dict[str, Any]:
+    start, rng = time.perf_counter(), np.random.default_rng(int(design.key(cell), 16))
+    record = bayes_factors(design, design.data(cell), rng)[0]
+    return record | {"cell": cell._asdict(), "seconds": time.perf_counter() - start}
+
+
+def kept(path: Path, max_draws: int, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The record that `work` gives, from `path` if this release has put it there whole.
+
+    One with `problems` is tried again only with more draws.
+    """
+    release = version("jaxpta")
+    with suppress(FileNotFoundError, ValueError):
+        record = json.loads(path.read_bytes())
+        if record["jaxpta"] == release and (
+            not record["problems"] or record["max_draws"] >= max_draws
+        ):
+            return record
+    record = work() | {"jaxpta": release, "max_draws": max_draws}
+    with atomic([path], overwrite=True) as (draft,):
+        draft.write_text(json.dumps(record), encoding="utf-8")
+    return record
 
 
 def record_of(design: Design, cell: Cell, folder: Path | None) -> dict[str, Any]:
-    """`analyse`, kept in `folder`. A failed cell is tried again only with more draws."""
-    if folder is None:
-        return analyse(design, cell)
-    path = folder / f"{design.key(cell)}.json"
-    if path.exists():
-        record = json.loads(path.read_bytes())
-        if not record["problems"] or record["max_draws"] >= design.max_draws:
-            return record
-    record = analyse(design, cell)
-    with atomic([path], overwrite=True) as (draft,):
-        draft.write_text(json.dumps(record | {"cell": cell._asdict()}), encoding="utf-8")
-    return record
+    work = partial(analyse, design, cell)
+    return kept(folder / f"{design.key(cell)}.json", design.max_draws, work) if folder else work()
 
 
 def run_study(

@@ -1,6 +1,6 @@
 """Every figure of Cornish & Sampson (2016): the study's grid, and one data set's scrambles."""
 
-import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,8 @@ import numpy as np
 from jaxpta import sky
 from jaxpta.errors import announced
 from jaxpta.files import atomic, require_writable
-from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.ratios import Whitener
-from jaxpta.pipelines import evidences
-from jaxpta.pipelines.study import CELLS, model_of, record_of, run_study
+from jaxpta.pipelines.study import CELLS, bayes_factors, kept, record_of, run_study
 from jaxpta.results.storage import paths_in
 from jaxpta.results.study_paper import (
     ARRAYS,
@@ -31,7 +28,7 @@ from jaxpta.significance.independent import independent_skies, perturbed
 from jaxpta.simulate.design import MAX_DRAWS, Cell, Design
 
 # A thinned sky is fainter, so its noise is lowered to keep the same range of detectability.
-_SKIES = (
+_SKIES: tuple[dict, ...] = (
     {},
     {"thin": 10, "noise_factor": 0.3},
     {"thin": 100, "noise_factor": 0.1},
@@ -63,25 +60,26 @@ def _example(grid: Design, folder: Path) -> Cell:
 
 def _scrambled(
     grid: Design, cell: Cell, count: int, independent: bool, progress: Progress
-) -> tuple[Scrambled, list[str]]:
+) -> dict[str, Any]:
     data, rng = grid.data(cell), np.random.default_rng(grid.seed)
     near = [perturbed(data.positions, angle, rng) for angle in np.linspace(0, 1.2, count) ** 1.5]
     near += list(perturbed(np.zeros((count // 3, len(data), 3)), 1.0, rng))
     skies = [*near, *(independent_skies(data.positions, rng) if independent else [])]
-    sampled = evidences.Sampled.of(model := model_of(data), rng, MIN_EFFECTIVE_SIZE, grid.max_draws)
-    whiten, true = Whitener(model), sky.hellings_downs(data.positions)
-    found = evidences.fast(sampled, whiten, rng.spawn(2), grid.max_draws, only_to=grid.error)
-    rows, problems = [], sampled.problems + found.problems
+    found, chains, whiten = bayes_factors(grid, data, rng)
+    if problems := found["problems"]:
+        return found
+    rows, true = [], sky.hellings_downs(data.positions)
     for done, pattern in enumerate(map(sky.hellings_downs, skies)):
         progress(f"Scrambles at noise {cell.noise:g}", done / len(skies))
         cross = np.asarray(sky.off_diagonal(pattern))
-        arguments = sampled.chains, whiten, cross, rng, grid.error, grid.max_draws
+        arguments = chains, whiten, cross, rng, grid.error, grid.max_draws
         each = correlation_evidence(*arguments, sparing=True)
         rows.append([float(sky.cross_match(pattern, true)), *each.ln_bf])
         problems += [] if each.passed else [f"Scramble {done} is not reliable: {each.ln_bf}."]
     progress(f"Scrambles at noise {cell.noise:g}", 1.0)
-    error, against_noise = cell.noise * grid.arrays[MANY].typical, found.ln_bf_curn_noise.value
-    return Scrambled(error, against_noise, rows[: len(near)], rows[len(near) :]), problems
+    error, against_noise = cell.noise * grid.arrays[MANY].typical, found["ln_bf_curn_noise"].value
+    run = Scrambled(error, against_noise, rows[: len(near)], rows[len(near) :])
+    return run._asdict() | {"problems": problems}
 
 
 def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -> tuple[str, ...]:
@@ -96,15 +94,13 @@ def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -
         return study.problems
     cell, count, runs = _example(grid, folder / CELLS), 3 * (grid.realisations + 2), []
     for each in (cell, cell._replace(noise=3 * cell.noise)):
-        kept = folder / CELLS / f"scrambles-{count}-{grid.key(each)}-{each == cell}.json"
-        if not kept.exists():
-            run, problems = _scrambled(grid, each, count, each == cell, progress)
-            if problems:
-                return announced(problems)
-            with atomic([kept], overwrite=True) as (draft,):
-                draft.write_text(json.dumps(run._asdict()), encoding="utf-8")
-        fields: dict[str, Any] = json.loads(kept.read_bytes())
-        runs.append(Scrambled(**fields))
+        path = folder / CELLS / f"scrambles-{count}-{grid.key(each)}-{each == cell}.json"
+        run = kept(
+            path, grid.max_draws, partial(_scrambled, grid, each, count, each == cell, progress)
+        )
+        if run["problems"]:
+            return announced(run["problems"])
+        runs.append(Scrambled(*(run[name] for name in Scrambled._fields)))
     paper = Paper(study, grid.population(cell), runs)
     with atomic(paths, overwrite) as drafts:
         for number, draft in zip(FIGURES, drafts, strict=False):

@@ -1,7 +1,7 @@
 """The twelve figures of Cornish & Sampson (2016), and the numbers behind its claims."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -55,7 +55,7 @@ def _petals(paper: Paper) -> Figure:
 
 def _spectra(paper: Paper) -> Figure:
     quiet, axes = simulate_binned(20, 1e-15, -30.0).array, (figure := _canvas()).subplots()
-    arrays = {
+    arrays: dict[str, tuple[Any, str]] = {
         "Black holes": (inject(quiet, paper.population), RED),  # type: ignore[type-var]
         "Isotropic twin": (inject(quiet, paper.population, isotropic=True), BLUE),  # type: ignore[type-var]
         "Power law, $A=10^{-15}$": (simulate_binned(20, 1e-15).array, GREEN),
@@ -85,7 +85,7 @@ def _matches(paper: Paper) -> Figure:
     )
     for measure, colour, label in [(sky.match, BLUE, "$M$"), (sky.cross_match, RED, _MATCH)]:
         found = jax.jit(jax.vmap(measure, (0, None)))(patterns[1:], patterns[0])
-        axes.hist(np.asarray(found), np.linspace(-0.4, 1, 141), color=colour, label=label)
+        axes.hist(np.asarray(found), 140, (-0.4, 1), color=colour, label=label)
     axes.set(xlabel="Match with the true sky", ylabel="Scrambles of 20 pulsars")
     axes.legend(frameon=False)
     return figure

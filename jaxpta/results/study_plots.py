@@ -70,10 +70,11 @@ def sky_figure(population: Population, span_yr: float, seed: int = 0) -> Figure:
     figure = Figure((9, 6.2), layout="constrained")
     grid = figure.subplots(2, 2, subplot_kw={"projection": "mollweide"})
     for isotropic, name in enumerate(["Black holes", "Isotropic twin"]):
-        options = {"seed": seed, "isotropic": bool(isotropic)}
-        power = healpy.smoothing(power_map(population, span_yr, 128, **options), _BLUR, iter=0)
+        power = healpy.smoothing(
+            power_map(population, span_yr, 128, seed, bool(isotropic)), _BLUR, iter=0
+        )
         peak = power.max() / (power.mean() or 1.0)
         draw_map(grid[0, isotropic], power, f"{name}: power (peak {peak:.1f})", _CLIP)
-        detected = detected_map(population, span_yr, **options)
+        detected = detected_map(population, span_yr, 16, seed, bool(isotropic))
         draw_map(grid[1, isotropic], detected, f"{name}: detected in the Earth term")
     return figure

@@ -23,7 +23,7 @@ def _direction(positions: sky.Positions) -> Float[Array, " pair"]:
 
 
 @jax.jit
-def _candidates(key: PRNGKeyArray, like: Array) -> tuple[Array, Array]:
+def _candidates(key: PRNGKeyArray, like: Array) -> tuple[sky.Positions, Array]:
     skies = sky.random_positions(key, _BATCH * len(like)).reshape(_BATCH, *like.shape)
     return skies, jax.vmap(_direction)(skies)
 

@@ -41,7 +41,9 @@ def _census(
     parameters: Parameters, physics: Physics, band: tuple[float, float], sources: int, near: float
 ) -> _Census:
     masses, mass_step = np.linspace(*CHIRP_MASSES, _MASS_CELLS, endpoint=False, retstep=True)
-    logs, log_step = np.linspace(*np.log([near, LAST_MERGER]), _REDSHIFT_CELLS, False, True)
+    logs, log_step = np.linspace(
+        np.log(near), np.log(LAST_MERGER), _REDSHIFT_CELLS, False, retstep=True
+    )
     log10_chirp, redshift = masses + mass_step / 2, np.exp(logs + log_step / 2)
     mergers = mergers_by_mass_and_redshift(log10_chirp, redshift, parameters, physics, Grid(64, 8))
     rates = np.asarray(mergers * cosmology.volume_per_time(jnp.asarray(redshift)))

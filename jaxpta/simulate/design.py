@@ -4,15 +4,14 @@ import hashlib
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxpta.astro import Parameters
-from jaxpta.data import Prepared, PulsarArray, compress, load
-from jaxpta.data.binned import MAX_SAMPLES
+from jaxpta.data import BinnedArray, Prepared, PulsarArray, compress, load
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.data.tables import read_columns
 from jaxpta.errors import InputError, nearest, require_count, require_seed
@@ -20,15 +19,18 @@ from jaxpta.files import PathLike
 from jaxpta.simulate.arrays import simulated_names
 from jaxpta.simulate.binned import WEEK, layout, white_array
 from jaxpta.simulate.census import SOURCES, draw_population
-from jaxpta.simulate.population import MAX_SOURCES, Population, read_population
+from jaxpta.simulate.population import MAX_SOURCES, Catalogue, Population
 from jaxpta.simulate.skies import band_of, inject
 from jaxpta.sky import unit_vectors
 
 KINDS = ("population", "isotropic")
 MAX_CELLS, MAX_DRAWS = 1_000_000, 10_000
 
+_MOST_WEEKS = 10_000
 _STUDY = {"realisations": 10, "seed": 0, "error": 0.2, "max_draws": MAX_DRAWS}
-_ARRAY = {"pulsars": None, "table": None, "data": None, "error_ns": None, "samples": None}
+_ARRAY: dict[str, Any] = dict.fromkeys(
+    ["pulsars", "table", "data", "noise_file", "error_ns", "samples"]
+)
 _SKY = {"catalogue": None, "parameters": None, "sources": None, "brightest": None}
 _SKY_FACTORS = {"thin": 1.0, "noise_factor": 1.0}
 
@@ -81,12 +83,13 @@ def _path(folder: Path, given: Any) -> Path:
     return folder / Path(str(given)).expanduser()
 
 
-class _EvenArray:
+class WeeklyArray:
     """Weekly samples of so many pulsars, placed anew in each realisation, or of a user's table."""
 
-    def __init__(self, settings: dict[str, Any], folder: Path):
+    def __init__(self, given: Mapping[str, Any], folder: Path):
+        settings = _ARRAY | dict(given)
         self._samples = 512 if settings["samples"] is None else settings["samples"]
-        require_count("samples", self._samples, 8, MAX_SAMPLES)
+        require_count("samples", self._samples, 8, _MOST_WEEKS)
         self._pulsars, self._error, self._table = settings["pulsars"], None, None
         if settings["error_ns"] is not None:
             self._error = 1e-9 * _number("error_ns", settings["error_ns"], 0.01, 1e6)
@@ -103,9 +106,12 @@ class _EvenArray:
     def observe(
         self, noise: float, rng: np.random.Generator, *sky: Any, **options: Any
     ) -> Prepared:
+        return inject(self.white(noise, rng)[0], *sky, **options)
+
+    def white(self, noise: float, rng: np.random.Generator) -> tuple[BinnedArray, np.ndarray]:
+        """Noise alone, and each pulsar's TOA error."""
         names, positions, errors = self._layout(rng)
-        white = white_array(names, positions, noise * errors, self._samples, rng)
-        return inject(white, *sky, **options)
+        return white_array(names, positions, noise * errors, self._samples, rng), noise * errors
 
 
 def _read_pulsars(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -124,8 +130,8 @@ def _read_pulsars(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
 class _RealArray:
     """A data release's TOAs, timing models and white noise, without its residuals."""
 
-    def __init__(self, path: Path):
-        if not isinstance(array := load(path), PulsarArray):
+    def __init__(self, path: Path, noise: Path | None):
+        if not isinstance(array := load(path, noise), PulsarArray):
             raise InputError(f"{path} holds no TOAs. data must name feather files.")
         require_count("The number of pulsars", len(array), 2, MAX_PULSARS)
         pulsars = [replace(p, residuals=np.zeros(len(p.toas))) for p in array]
@@ -143,14 +149,15 @@ class _RealArray:
         return replace(small, basis=small.basis / noise, data=data, misfits=("",) * len(small))
 
 
-def _array(given: Any, folder: Path) -> _EvenArray | _RealArray:
+def _array(given: Any, folder: Path) -> WeeklyArray | _RealArray:
     settings = _filled(given, _ARRAY)
     used = {key for key, value in settings.items() if value is not None}
-    if used == {"data"}:
-        return _RealArray(_path(folder, settings["data"]))
+    if used - {"noise_file"} == {"data"}:
+        noise = settings["noise_file"] and _path(folder, settings["noise_file"])
+        return _RealArray(_path(folder, settings["data"]), noise)
     if used - {"samples"} not in [{"pulsars"}, {"pulsars", "error_ns"}, {"table"}]:
         raise InputError("give pulsars (with error_ns and samples), table (with samples), or data.")
-    return _EvenArray(settings, folder)
+    return WeeklyArray(settings, folder)
 
 
 class Sky:
@@ -164,18 +171,23 @@ class Sky:
         for name in ("sources", "brightest"):
             if settings[name] is not None:
                 require_count(name, settings[name], 1, MAX_SOURCES)
-        self._sources, self._brightest = settings["sources"] or SOURCES, settings["brightest"]
+        self._brightest, enough = (
+            settings["brightest"],
+            2 * self._thin * (settings["brightest"] or 0),
+        )
+        self._sources = settings["sources"] or int(np.clip(enough, SOURCES, MAX_SOURCES))
         self._catalogue, content = None, b""
         if settings["catalogue"] is not None:
             if settings["parameters"] or settings["sources"]:
                 raise InputError("a catalogue takes the place of parameters and sources.")
-            read_population(path := _path(folder, settings["catalogue"]))
-            self._catalogue, content = path, path.read_bytes()
+            self._catalogue = Catalogue.read(_path(folder, settings["catalogue"]))
+            self._catalogue.population(0)
+            content = _digest(*chain(*sorted(self._catalogue.fields.items()))).encode()
         self.digest = _digest(self._thin, self._parameters, self._sources, self._brightest, content)
 
     def population(self, band: tuple[float, float], drawing: int, thinning: int) -> Population:
         if self._catalogue:
-            whole = read_population(self._catalogue, drawing)
+            whole = self._catalogue.population(drawing)
         else:
             whole = draw_population(self._parameters, band, drawing, sources=self._sources)
         thinned = whole.thinned(self._thin, thinning)
@@ -187,7 +199,7 @@ class Design:
     """Within a realisation, all cells share their random numbers, so differences are paired."""
 
     given: Mapping[str, Any]
-    arrays: dict[str, _EvenArray | _RealArray]
+    arrays: dict[str, WeeklyArray | _RealArray]
     skies: dict[str, Sky]
     noise: tuple[float, ...]
     realisations: int

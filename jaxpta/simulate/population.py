@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -28,6 +29,9 @@ _COLUMNS = {
     "phase": ("phase_rad", -_TURN, _TURN),
 }
 _NEEDED = ("chirp_mass", "redshift", "frequency")
+_OTHER_ANGLES = """ra raj ascension right_ascension dec decj declination theta phi gwtheta gwphi
+cos_theta cos_gwtheta inclination inc incl iota cos_inc cos_iota cosi polarisation polarization pol
+psi phase phase0 phi0"""
 
 
 @cache
@@ -36,7 +40,7 @@ def _distances() -> tuple[np.ndarray, np.ndarray]:
     return np.log(redshifts), np.log(cosmology.comoving_distance(jnp.asarray(redshifts), 24))
 
 
-def strain_amplitude(chirp_mass: np.ndarray, redshift: np.ndarray, frequency: object) -> np.ndarray:
+def strain_amplitude(chirp_mass: np.ndarray, redshift: np.ndarray, frequency: Any) -> np.ndarray:
     """`h0`: the amplitude of each polarisation, were the binary face on."""
     seconds = np.exp(np.interp(np.log(redshift), *_distances())) * cosmology.MPC / cosmology.LIGHT
     mass = cosmology.SOLAR_TIME * chirp_mass
@@ -152,37 +156,43 @@ class Population:
         )
 
 
+class Catalogue(NamedTuple):
+    """The columns of a user's file, under the names of `Population`'s fields."""
+
+    path: Path
+    fields: dict[str, np.ndarray]
+
+    @classmethod
+    def read(cls, path: Path) -> "Catalogue":
+        names = {row[0]: name for name, row in _COLUMNS.items()}
+        layout = "a header with chirp_mass_msun, redshift and frequency_hz"
+        # An angle under another name would be drawn at random, and so be lost without a word.
+        units = "", "_deg", "_degrees", "_rad", "_radians", "_hours"
+        others = {stem + unit for stem in _OTHER_ANGLES.split() for unit in units} - names.keys()
+        columns = read_columns(path, {*names, *others}, layout, MAX_SOURCES)
+        fields = {names[column]: values for column, values in columns.items() if column in names}
+        unknown = sorted(others & columns.keys())
+        if unknown and len(fields) < len(names):
+            angles = ", ".join(column for column in names if column.endswith("_rad"))
+            raise InputError(f"{path} has a column {unknown[0]}. Give angles in radians: {angles}.")
+        if not fields.keys() >= {*_NEEDED} or not len(fields["redshift"]):
+            raise InputError(f"{path} needs {layout}, and a row for each binary.")
+        return cls(path, fields)
+
+    def population(self, seed: int) -> Population:
+        require_seed(seed)
+        # A stream of its own: `thinned` with the same seed must not choose by these angles.
+        drawn = random_angles(len(self.fields["redshift"]), np.random.default_rng([seed, 1]))
+        try:
+            return Population(**drawn | self.fields)  # type: ignore[arg-type]
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+
 def read_population(path: PathLike, seed: int = 0) -> Population:
     """A catalogue of `chirp_mass_msun`, `redshift` and `frequency_hz`.
 
     It may also give `ra_rad`, `dec_rad`, `inclination_rad`, `polarisation_rad` and `phase_rad`.
     Those that it lacks are drawn at random.
     """
-    require_seed(seed)
-    path, names = Path(path).expanduser(), {row[0]: name for name, row in _COLUMNS.items()}
-    layout = "a header with chirp_mass_msun, redshift and frequency_hz"
-    # An angle under another name would be drawn at random, and so be lost without a word.
-    stems = (
-        "ra",
-        "dec",
-        "inclination",
-        "inc",
-        "iota",
-        "polarisation",
-        "polarization",
-        "psi",
-        "phase",
-    )
-    others = {stem + unit for stem in stems for unit in ("", "_deg", "_rad")} - names.keys()
-    columns = read_columns(path, {*names, *others}, layout, MAX_SOURCES)
-    if unknown := sorted(others & columns.keys()):
-        angles = ", ".join(column for column in names if column.endswith("_rad"))
-        raise InputError(f"{path} has the column {unknown[0]}. Give angles in radians: {angles}.")
-    fields = {names[column]: values for column, values in columns.items()}
-    if not fields.keys() >= {*_NEEDED} or not len(fields["redshift"]):
-        raise InputError(f"{path} needs {layout}, and a row for each binary.")
-    drawn = random_angles(len(fields["redshift"]), np.random.default_rng(seed))
-    try:
-        return Population(**drawn | fields)  # type: ignore[arg-type]
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return Catalogue.read(Path(path).expanduser()).population(seed)

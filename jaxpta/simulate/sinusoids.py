@@ -13,7 +13,7 @@ from jaxtyping import Array, Complex, Float
 # With this many cells to a frequency bin, this many terms are good to 2e-8.
 CELLS_PER_BIN, TERMS = 4, 8
 _ROW = 32
-_TIMES = 2048
+_NUMBERS = 2**18
 
 Moments = Complex[np.ndarray, "cell term"]
 
@@ -54,4 +54,5 @@ def evaluate(moments: Moments, times: Float[np.ndarray, " time"]) -> Float[np.nd
         series = (rows[:, None] @ within.reshape(len(times), -1, TERMS))[:, 0]
         return (series * np.vander(phases, TERMS, increasing=True)).sum(-1).real
 
-    return np.concatenate([block(times[at : at + _TIMES]) for at in range(0, len(times), _TIMES)])
+    size = max(1, _NUMBERS // table.shape[1])
+    return np.concatenate([block(times[at : at + size]) for at in range(0, len(times), size)])

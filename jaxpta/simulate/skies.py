@@ -6,9 +6,8 @@ from functools import partial
 from typing import TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Complex, Float
+from jaxtyping import Complex
 from numpy.typing import ArrayLike
 
 from jaxpta import sky
@@ -16,15 +15,14 @@ from jaxpta.astro import cosmology
 from jaxpta.data import BinnedArray, Pulsar, PulsarArray
 from jaxpta.data.array import Entry
 from jaxpta.data.pulsar import unit_vector
-from jaxpta.elementary import log
 from jaxpta.errors import InputError, require_float64, require_seed
 from jaxpta.running import parallel_map
 from jaxpta.simulate import sinusoids
 from jaxpta.simulate.population import Population
 from jaxpta.simulate.signals import draw_coefficients
+from jaxpta.simulate.waves import Waves, chirps, steady_moments
 from jaxpta.spectra import DAY, YEAR
 
-_CHUNK = 4096
 _KPC = cosmology.MPC / cosmology.LIGHT / 1000  # s
 
 Data = TypeVar("Data", PulsarArray, BinnedArray)
@@ -34,51 +32,6 @@ Moments = Complex[np.ndarray, "pulsar cell term"]
 def band_of(span: float, cadence: float) -> tuple[float, float]:
     """The frequencies that data see: from the lower edge of their first bin, to Nyquist's."""
     return 0.5 / span, 0.5 / cadence
-
-
-@partial(jax.jit, static_argnames="cells")
-def _moments(
-    chunk: tuple[Array, Array], position: Array, distance: Array, width: Array, cells: int
-) -> Float[Array, "cell 2 term"]:
-    """One pulsar's Earth and pulsar terms, on a grid whose cells are `width` Hz apart."""
-    moments = jnp.zeros((cells, 2, sinusoids.TERMS))
-    frames, (frequency, lifetime, plus, cross, cosine, sine) = chunk
-    to_plus, to_cross, lag = sky.antenna_patterns(frames, position)
-    # Minus the integral of the redshift that the wave at the Earth gives the pulses.
-    a, b = to_plus * plus, to_cross * cross
-    real, imaginary = b * cosine - a * sine, a * cosine + b * sine
-    moments = sinusoids.add_moments(moments, frequency / width, real, imaginary)
-    # The pulsar felt the binary as it was `distance * lag` ago: slower, and so longer in delay.
-    youth = log(1 + (share := distance * lag / lifetime))
-    youth = jnp.where(share < 1e-4, share * (1 - share * (1 / 2 - share / 3)), youth)
-    behind = 16 / 5 * jnp.pi * frequency * lifetime * jnp.expm1(5 / 8 * youth)
-    cosine, sine = (-jnp.exp(youth / 8) * part(behind) for part in (jnp.cos, jnp.sin))
-    real, imaginary = real * cosine + imaginary * sine, imaginary * cosine - real * sine
-    slower = frequency * jnp.exp(-3 / 8 * youth)
-    return sinusoids.add_moments(moments, slower / width, real, imaginary)
-
-
-def _source_moments(
-    population: Population, positions: np.ndarray, distances: np.ndarray, width: float, cells: int
-) -> Moments:
-    p, moments = population, np.zeros((len(positions), cells, 2, sinusoids.TERMS))
-    lifetime = cosmology.time_to_merger(p.chirp_mass * (1 + p.redshift), p.frequency)
-    delays = np.array(p.polarised) / (2 * np.pi * p.frequency)
-    fields = np.array([p.frequency, lifetime, *delays, np.cos(p.phase), np.sin(p.phase)])
-    frames = sky.wave_frames(p.ascension, p.declination, p.polarisation)
-    chosen = np.arange(-(-len(p) // _CHUNK) * _CHUNK).reshape(-1, _CHUNK)
-    chunks = []
-    for rows in chosen:
-        part = fields[:, rows % len(p)]
-        part[2:4] *= rows < len(p)
-        chunks.append(jax.device_put((frames[:, rows % len(p)], part)))
-
-    def one(index: int) -> None:
-        for chunk in chunks:
-            moments[index] += _moments(chunk, positions[index], distances[index], width, cells)
-
-    parallel_map(one, range(len(positions)))
-    return moments[:, :, 0] + 1j * moments[:, :, 1]
 
 
 def _gaussian(
@@ -125,9 +78,9 @@ def sky_residuals(
 ) -> list[np.ndarray]:
     """Each pulsar's delays in seconds, at its own row of `toas`, with Earth and pulsar terms.
 
-    Each term keeps one frequency over the data. Frequencies and phases are those at the middle of
-    the array's span. `isotropic` gives instead a Gaussian, isotropic sky whose spectrum is the
-    population's, averaged over these pulsars.
+    The binaries' frequencies and phases are those at the middle of the array's span. `isotropic`
+    gives instead a Gaussian, isotropic sky whose spectrum is the population's at that time,
+    averaged over these pulsars.
     """
     require_float64()
     require_seed(seed)
@@ -146,16 +99,28 @@ def sky_residuals(
 
     width, rng = float(1 / (sinusoids.CELLS_PER_BIN * span)), np.random.default_rng(seed)
     highest = np.append(population.frequency, population.remainder[0]).max(initial=0.0)
-    cells, distances = sinusoids.grid_size(highest / width), np.resize(distances, len(places))
-    moments = _source_moments(population, places, _KPC * distances, width, cells)
+    cells, delays = sinusoids.grid_size(highest / width), _KPC * np.resize(distances, len(places))
+    waves = Waves.of(population)
+    steady, chirping = waves.split(waves.chirping(span) & (not isotropic))
+
+    def summed(at: int) -> np.ndarray:
+        total = np.zeros((cells, 2, sinusoids.TERMS))
+        for chunk in steady:
+            total += np.asarray(steady_moments(chunk, places[at], delays[at], width, cells))
+        return total[:, 0] + 1j * total[:, 1]
+
+    moments = np.array(parallel_map(summed, range(len(places))))
     if population.remainder.size:
         moments += _remainder(population, places, width, cells, rng)
     if isotropic:
         moments = _twin(moments, places, rng)
-    return parallel_map(
-        lambda at: sinusoids.evaluate(moments[at], (times[at] - (first + last) / 2) / span),
-        range(len(places)),
-    )
+
+    def residuals(at: int) -> np.ndarray:
+        since = times[at] - (first + last) / 2
+        found = (chirps(chunk, places[at], delays[at], since) for chunk in chirping)
+        return sum(found, sinusoids.evaluate(moments[at], since / span))
+
+    return parallel_map(residuals, range(len(places)))
 
 
 def inject(

@@ -4,12 +4,16 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from jax.tree_util import Partial
 from scipy.special import logsumexp
 from typer.testing import CliRunner
 
 import jaxpta
 from jaxpta import astro
 from jaxpta.cli import app
+from jaxpta.inference.hamiltonian.density import at_each
+from jaxpta.inference.hamiltonian.sheet import SheetSampler
+from jaxpta.pipelines.astro_posterior import AstroPosterior
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +93,18 @@ def test_the_command_reads_a_table_and_flags_a_short_run(fit, tmp_path):
     assert "standard prior with other e0" in str(result)
     assert result.interval("e0") == (0.5, 0.5, 0.5)
     np.testing.assert_allclose(result.case.observation.errors, errors)
+
+
+def test_precise_data_get_the_sheet_sampler_on_the_same_density(fit):
+    rng, observation = np.random.default_rng(0), fit.case.observation
+    precise = AstroPosterior(
+        observation._replace(errors=observation.errors / 50), fit.prior, astro.Physics()
+    )
+    scores = precise.prior_scores(rng)
+    assert fit.diagnostics["sampler"] == "nuts"
+    assert isinstance(precise.sampler(scores, rng), SheetSampler)
+    found = at_each(Partial(AstroPosterior.misfits, precise), scores[:10])[1]
+    np.testing.assert_allclose(found, at_each(precise, scores[:10]), rtol=1e-10)
 
 
 def test_an_unknown_case_is_named():

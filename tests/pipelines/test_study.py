@@ -69,10 +69,11 @@ def test_a_killed_study_ends_with_the_numbers_of_an_unbroken_one(folder, tmp_pat
     with pytest.raises(KeyboardInterrupt):
         jaxpta.run_study(folder / "study.toml", tmp_path, kill)
     kept, calls, analyse = len(list(tmp_path.iterdir())), [], study.analyse
+    next(tmp_path.iterdir()).write_text("")  # as a crash of the machine may leave it
     monkeypatch.setattr(study, "analyse", lambda *cell: calls.append(cell) or analyse(*cell))
     resumed = jaxpta.run_study(folder / "study.toml", tmp_path)
     assert kept >= 2
-    assert len(calls) == 8 - kept
+    assert len(calls) == 9 - kept
     unbroken = jaxpta.open_result(folder).table
     assert resumed.table.drop_vars("seconds").identical(unbroken.drop_vars("seconds"))
 
@@ -106,6 +107,11 @@ def test_a_cells_key_follows_what_it_depends_on(tmp_path):
         (tmp_path / "own.csv").write_text(f"chirp_mass_msun,redshift,frequency_hz\n{mass},1,1e-8")
         keys.append(key(small(sky={"catalogue": tmp_path / "own.csv"})))
     assert len(set(keys)) == len(keys)
+
+
+def test_enough_binaries_are_drawn_for_the_brightest():
+    design = Design.of(small(sky={"brightest": 3000, "thin": 10}))
+    assert len(design.population(design.cells[0])) == 3000
 
 
 def test_a_users_own_arrays(tmp_path):

@@ -62,6 +62,11 @@ def test_injection_keeps_the_rest_of_each_file_and_never_replaces_it(tmp_path):
     assert old[0].noise == new[0].noise
 
 
+def test_a_catalogue_is_never_replaced_by_its_own_simulation(folder):
+    with pytest.raises(jaxpta.InputError, match=r"sources\.csv is an input"):
+        simulate(folder, "--catalogue", folder / "sources.csv", "--overwrite")
+
+
 def test_old_pulsars_are_not_mixed_with_new_ones(folder):
     with pytest.raises(jaxpta.InputError, match=r"SIM2\.feather would be read"):
         simulate(folder, "--pulsars", 2, "--overwrite")

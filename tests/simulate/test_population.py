@@ -79,6 +79,7 @@ def test_a_catalogue_comes_back_as_it_was_saved(population, tmp_path):
     "text",
     [
         "chirp_mass_msun,redshift,frequency_hz\n1e9,0.5,2e-8\n3e8,1,4e-9\n",
+        "chirp_mass_msun,redshift,frequency_hz\n# ra and dec to come\n1e9,0.5,2e-8\n3e8,1,4e-9",
         "\ufeffMy binaries\r\n\r\nName;Frequency (Hz);Redshift;Chirp mass [Msun]\r\n"
         "A;2E-08;0.5;1000000000\r\n;;;\r\nB;4E-09;1;300000000\r\n",
     ],
@@ -97,6 +98,9 @@ def test_a_catalogue_without_angles_gets_random_ones(text, tmp_path):
         ("chirp_mass_msun,redshift,frequency_hz\n9.1,0.5,2e-8", "Binary 1: chirp_mass_msun"),
         ("chirp_mass_msun,redshift,frequency_hz,ra_rad\n1e9,0.5,2e-8,180", "ra_rad must be"),
         ("chirp_mass_msun,redshift,frequency_hz,RA (deg)\n1e9,0.5,2e-8,1", "in radians"),
+        ("chirp_mass_msun,redshift,frequency_hz,declination\n1e9,0.5,2e-8,1", "in radians"),
+        ("name,chirp_mass_msun,redshift,frequency_hz\nA,1e9,0.5,2e-8\n" * 2, "values above"),
+        pytest.param("[" + "1," * 100_000 + "]", "not a table", id="json"),
         ("chirp_mass_msun,redshift\n1e9,0.5", "needs a header"),
         ("chirp_mass_msun,redshift,frequency_hz\n", "a row for each"),
         ("chirp_mass_msun,redshift,frequency_hz\n1e9,0.5,2e-8\n" * 2, "values above"),
@@ -106,6 +110,14 @@ def test_a_bad_catalogue_is_named(text, words, tmp_path):
     (tmp_path / "own.csv").write_text(text)
     with pytest.raises(jaxpta.InputError, match=f"own.csv.*{words}"):
         jaxpta.read_population(tmp_path / "own.csv")
+
+
+def test_thinning_a_catalogue_keeps_it_isotropic(tmp_path):
+    (tmp_path / "own.csv").write_text(
+        "chirp_mass_msun,redshift,frequency_hz" + "\n1e9,1,1e-8" * 3000
+    )
+    kept = jaxpta.read_population(tmp_path / "own.csv").thinned(10)
+    assert scipy.stats.kstest(kept.ascension / (2 * np.pi), "uniform").pvalue > 0.01
 
 
 def test_one_binary_makes_one_pixel_and_four_petals(population):

@@ -58,13 +58,12 @@ def integrated_redshift(source, position, distance, times):
     return np.interp(times, fine, scipy.integrate.cumulative_simpson(redshift, x=fine, initial=0))
 
 
-@pytest.mark.parametrize("mass", [1e7, 2e9])
-def test_one_binary_equals_the_integral_of_its_redshift(mass):
-    """The heavy one was far slower at the pulsars, and its chirp within the data is the error."""
-    rng, source = np.random.default_rng(1), binaries(1, chirp_mass=mass, frequency=2e-8)
-    rate = 96 / 5 * np.pi ** (8 / 3) * (SUN * mass * (1 + source.redshift[0])) ** (5 / 3)
-    tolerance = 1e-5 + 2 * np.pi * rate * 2e-8 ** (11 / 3) * (2.5 * YEAR) ** 2
-    assert tolerance < 0.01
+@pytest.mark.parametrize(
+    ("mass", "frequency", "tolerance"), [(1e7, 2e-8, 1e-5), (2e9, 2e-8, 1e-3), (1e9, 1.5e-7, 1e-3)]
+)
+def test_one_binary_equals_the_integral_of_its_redshift(mass, frequency, tolerance):
+    """The heavy ones were far slower at the pulsars, and the last chirps within the data."""
+    rng, source = np.random.default_rng(1), binaries(1, chirp_mass=mass, frequency=frequency)
     times = [np.r_[0, np.sort(rng.uniform(0, 5, 40 + n)), 5] * YEAR + 5e9 for n in range(4)]
     found = jaxpta.sky_residuals(source, places(4), times, distances_kpc=[0.3, 1, 2, 5])
     for row, position, distance, t in zip(found, places(4), [0.3, 1, 2, 5], times, strict=True):
@@ -74,10 +73,17 @@ def test_one_binary_equals_the_integral_of_its_redshift(mass):
 
 def test_many_binaries_add_up():
 
-    many = binaries(5000)
+    many = binaries(5000, chirp_mass=3e8)
     expected = numpy_residuals(many, places(3), TIMES - TIMES.mean())
     found = jaxpta.sky_residuals(many, places(3), [TIMES] * 3)
     np.testing.assert_allclose(found, expected, atol=1e-6 * expected.std())
+
+
+def test_a_merger_ends_the_earth_term():
+    source, times = binaries(1, chirp_mass=1e10, frequency=3e-7), np.linspace(0, YEAR, 400)
+    (row,) = jaxpta.sky_residuals(source, places(1), [times])
+    wiggles = np.abs(np.diff(row, 3))
+    assert wiggles[-100:].max() < 1e-3 * wiggles[:100].max()
 
 
 def test_a_binary_behind_a_pulsar_leaves_no_trace():
@@ -134,7 +140,7 @@ def test_the_twin_has_the_arrays_own_spectrum_and_the_remainder_its_stated_one()
         return (np.abs(np.fft.rfft(windowed)) ** 2).mean((0, 1)) * 2 * WEEK / 128
 
     sources = replace(
-        binaries(6, chirp_mass=1e7), frequency=np.array([3, 9, 15, 22, 29, 36]) * 1.31e-8
+        binaries(6, chirp_mass=1e5), frequency=np.array([3, 9, 15, 22, 29, 36]) * 1.31e-8
     )
     own, twin = spectra(sources, 1), spectra(sources, 200, isotropic=True)
     lines = np.round(sources.frequency * 128 * WEEK).astype(int)

@@ -1,5 +1,7 @@
 """BlackJAX's NUTS, with a dense metric."""
 
+from typing import Any
+
 import blackjax
 import jax
 import jax.numpy as jnp
@@ -55,7 +57,6 @@ def _metric(draws: Points, gradients: Points) -> Float[np.ndarray, "dim dim"]:
 
 
 class NutsSampler(Sampler):
-    name = "nuts"
     acceptances: tuple[float, ...] = (0.8, 0.92, 0.98)
 
     def __init__(self, log_density: LogDensity, starts: Points, rng: np.random.Generator):
@@ -81,6 +82,14 @@ class NutsSampler(Sampler):
         if draws.divergent.any():
             self.acceptances = self.acceptances[1:]
         progress("Warming up", 1.0)
+
+    def diagnostics(self, draws: Draws) -> dict[str, Any]:
+        return {
+            "sampler": "nuts",
+            "divergences": int(draws.divergent.sum()),
+            "gradients_per_draw": float(draws.steps.mean()),
+            "target_acceptance": self.acceptances[0],
+        }
 
     def log_evidence(self, draws: Draws, error: float) -> Estimate:
         early, late = bridge.split(draws)

@@ -16,7 +16,10 @@ BLOCK = 25
 
 
 class Draws(NamedTuple):
-    """Axes: chain, draw. `local` is what the kind of sampler keeps about each position."""
+    """Axes: chain, draw. `local` is what the kind of sampler keeps about each position.
+
+    `steps` counts those that the chain took for the draw.
+    """
 
     positions: Any
     log_densities: Any
@@ -35,7 +38,6 @@ class Sampler(ABC):
     A run with a divergence starts again at the next of `acceptances`, the rates to tune for.
     """
 
-    name: str
     acceptances: tuple[float, ...]
 
     def __init__(self, starts: Points, step_size: float, rng: np.random.Generator):
@@ -55,6 +57,9 @@ class Sampler(ABC):
     @abstractmethod
     def log_evidence(self, draws: Draws, error: float) -> Estimate:
         """ln of the density's integral, to this `error` unless the budget ends first."""
+
+    @abstractmethod
+    def diagnostics(self, draws: Draws) -> dict[str, Any]: ...
 
     def _advance(self, blocks: int, gain: float) -> Draws:
         def run(index: int) -> tuple[Draws, float]:

@@ -1,5 +1,7 @@
 """Chains on a thin, curved sheet, and its integral. `surface` has their steps."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,17 +23,18 @@ _STEPS_PER_DRAW, _ACCEPTANCE, _LONGEST_STEP = 8, 0.8, 0.7
 def _run_block(
     key: PRNGKeyArray, chain: tuple[State, Array], terms: Terms, gain: Array
 ) -> tuple[tuple[State, Array], Draws]:
-    def step(chain: tuple[State, Array], key: PRNGKeyArray) -> tuple[tuple, Point]:
+    def step(chain: tuple[State, Array], key: PRNGKeyArray) -> tuple[tuple, tuple]:
         keys = jax.random.split(key)
         # The shorter steps pass where the sheet bends sharply.
         size = chain[1] * jax.random.uniform(keys[0], minval=0.5, maxval=1.3)
         state, moved = surface.step(keys[1], chain[0], terms, size)
         size = jnp.minimum(chain[1] * jnp.exp(gain / 8 * (moved - _ACCEPTANCE)), _LONGEST_STEP)
-        return (state, size), state.point
+        return (state, size), (state.point, moved)
 
-    chain, points = lax.scan(step, chain, jax.random.split(key, BLOCK * _STEPS_PER_DRAW))
+    chain, (points, moved) = lax.scan(step, chain, jax.random.split(key, BLOCK * _STEPS_PER_DRAW))
     points = jax.tree.map(lambda part: part[_STEPS_PER_DRAW - 1 :: _STEPS_PER_DRAW], points)
-    steps, divergent = jnp.full(BLOCK, _STEPS_PER_DRAW), jnp.zeros(BLOCK, bool)
+    # Each step is accepted or refused on its own, so there is no trajectory to diverge.
+    steps, divergent = moved.reshape(BLOCK, -1).sum(1), jnp.zeros(BLOCK, bool)
     return chain, Draws(points.position, points.log_density, points, steps, divergent)
 
 
@@ -46,7 +49,7 @@ def _lift(terms: Terms, centre: Point, flat: Array) -> tuple[Array, Array]:
 class SheetSampler(Sampler):
     """For a density whose scale is about 1 in every direction but those of the stiff misfits."""
 
-    name, acceptances = "sheet", (_ACCEPTANCE,)
+    acceptances = (_ACCEPTANCE,)
 
     def __init__(self, terms: Terms, starts: Points, rng: np.random.Generator):
         super().__init__(starts, 0.2, rng)
@@ -62,6 +65,14 @@ class SheetSampler(Sampler):
         progress("Warming up", 0.0)
         self._advance(1, gain=0.8)
         progress("Warming up", 1.0)
+
+    def diagnostics(self, draws: Draws) -> dict[str, Any]:
+        return {
+            "sampler": "sheet",
+            "stiff_directions": draws.local.normals.shape[-2],
+            "steps_per_draw": _STEPS_PER_DRAW,
+            "acceptance": float(draws.steps.mean() / _STEPS_PER_DRAW),
+        }
 
     def log_evidence(self, draws: Draws, error: float) -> Estimate:
         """The sheet is flat in the coordinates `x + g(x) J`, where `J` is the misfits' mean slope.
