@@ -28,6 +28,8 @@ from jaxpta.simulate import (
 from jaxpta.spectra import FreeSpectrum, PowerLaw
 
 jax.config.update("jax_enable_x64", True)
+# Compiled calls then run on the threads that make them, where `parallel_map` is 1.5x faster.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 __version__ = version("jaxpta")
 

@@ -31,7 +31,8 @@ def _run_block(
     wide: gibbs.Proposals,
     jumping: Array,
 ) -> tuple[PRNGKeyArray, tuple[Array, Array], tuple[Array, ...]]:
-    def draw(position: tuple[Array, Array], key: PRNGKeyArray) -> tuple[tuple, tuple]:
+    def draw(position: tuple[Array, Array], given: tuple) -> tuple[tuple, tuple]:
+        key, jumps = given
         keys = jax.random.split(key, SWEEPS_PER_DRAW + 1)
         latent = target.draw_latent(keys[0], *position)
         log_likelihoods = partial(target.log_likelihoods, latent=latent)
@@ -39,19 +40,19 @@ def _run_block(
         # Only a target without cross terms ever jumps, and its first key is unused.
         if latent is None:
             jump = partial(gibbs.jump, keys[0], *position, log_likelihoods, wide)
-            position = lax.cond(jumping, jump, lambda: position)
+            position = lax.cond(jumps, jump, lambda: position)
         state = gibbs.init(*position, log_likelihoods)
         state, _ = lax.scan(lambda state, key: kernel(key, state), state, keys[1:])
         return state[:2], (*state[:2], target.values(*state[:2]))
 
     keys = jax.random.split(key, _BLOCK + 1)
-    return keys[0], *lax.scan(draw, position, keys[1:])
+    return keys[0], *lax.scan(draw, position, (keys[1:], jumping & (np.arange(_BLOCK) % 3 == 0)))
 
 
 class Chains:
     """Chains on one target. They start from the prior, or from where the chains `like` are.
 
-    With a `rival`, proposals for a second mode, each draw starts with a `gibbs.jump`.
+    With a `rival`, proposals for a second mode, every third draw starts with a `gibbs.jump`.
     """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
-from jaxpta.inference.diagnostics import Estimate, chain_error, is_reliable, log_mean, pareto_k
+from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, pareto_k, tail_error
 from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, silent
@@ -63,8 +63,9 @@ class _Rung:
         below, own, above = (ratio.get(at, np.zeros(draws.shape[:2])) for at in self.strengths)
         self.log_weights = np.concatenate([self.log_weights, [below - own, above - own]], axis=-1)
         (down, lower), (up, upper) = map(log_mean, self.log_weights)
-        self.estimate = Estimate(up - down, chain_error(upper - lower))
-        self.reliable = all(map(is_reliable, self.log_weights))
+        tails = list(map(tail_error, self.log_weights))
+        self.estimate = Estimate(up - down, math.hypot(chain_error(upper - lower), *tails))
+        self.reliable = not any(tails)
 
 
 def correlation_evidence(
@@ -100,7 +101,12 @@ def correlation_evidence(
             rungs, mixed = _ladder(direct, steps, rng, max_draws, progress, stage)
             estimate, passed = _refine(rungs, error, max_draws, progress, stage)
             passed &= mixed
-            if all(rung.reliable for rung in rungs) or not mixed or 2 * steps > _MOST_STEPS:
+            if (
+                passed
+                or all(rung.reliable for rung in rungs)
+                or not mixed
+                or 2 * steps > _MOST_STEPS
+            ):
                 break
             steps *= 2
     progress(stage, 1.0)
@@ -145,9 +151,9 @@ def _refine(
     while True:
         variance = sum(rung.estimate.error**2 + rung.ratios.error**2 for rung in rungs)
         estimate = Estimate(sum(rung.estimate.value for rung in rungs), math.sqrt(variance))
-        reliable = all(rung.reliable for rung in rungs)
-        if not (reliable and estimate.error > error):
-            return estimate, reliable and estimate.error <= error
+        # A bridge with heavy tails needs more rungs, not more draws.
+        if not (estimate.error > error and (hopeless_ends or all(r.reliable for r in rungs))):
+            return estimate, estimate.error <= error
         rung = max(rungs, key=lambda rung: rung.estimate.error**2 / len(rung.chains))
         length, growth = len(rung.chains), variance / error**2
         if length >= max_draws or (hopeless_ends and growth * length > max_draws):

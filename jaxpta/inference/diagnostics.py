@@ -88,6 +88,16 @@ def is_reliable(log_weights: np.ndarray) -> bool:
     return bool(log_mean(log_weights)[1].var() < 1 or pareto_k(log_weights) < MAX_PARETO_K)
 
 
+def tail_error(log_weights: np.ndarray) -> float:
+    """For unreliable weights, the share of their mean that may lie beyond the largest one.
+
+    It is that of a Pareto tail of the fitted shape, or of shape 0.9 if that is less.
+    """
+    if is_reliable(log_weights):
+        return 0.0
+    return float(scipy.special.softmax(log_weights).max() / (1 - min(pareto_k(log_weights), 0.9)))
+
+
 def chain_error(series: np.ndarray) -> float:
     """Standard error of the mean of a (chain, draw) series, with its autocorrelation."""
     return float(series.std(ddof=1) / np.sqrt(effective_size(series)))
