@@ -3,7 +3,14 @@ import pytest
 import scipy.signal
 import scipy.stats
 
-from jaxpta.inference.diagnostics import chain_error, effective_size, pareto_k, r_hat_and_size
+from jaxpta.inference.diagnostics import (
+    chain_error,
+    effective_size,
+    log_mean,
+    pareto_k,
+    r_hat_and_size,
+    tail_error,
+)
 
 RNG = np.random.default_rng(0)
 
@@ -41,3 +48,16 @@ def test_pareto_k_recovers_a_known_tail(shape):
 def test_pareto_k_of_equal_weights_and_of_one_that_dwarfs_the_rest():
     assert pareto_k(np.zeros(100)) < 0
     assert pareto_k(np.append(RNG.normal(size=100), 2000)) > 1
+
+
+def test_the_tail_error_covers_what_heavy_weights_miss():
+    """Pareto weights of shape 0.8 have a mean of 5, which most samples fall short of."""
+    samples = -0.8 * np.log(np.random.default_rng(0).random((200, 4, 500)))
+    misses = np.array([log_mean(sample)[0] for sample in samples]) - np.log(5)
+    plain = np.array([chain_error(log_mean(sample)[1]) for sample in samples])
+    tails = np.array(list(map(tail_error, samples)))
+    heavy = tails > 0
+    assert heavy.mean() > 0.7
+    assert np.mean(abs(misses) < 2 * plain, where=heavy) < 0.75
+    assert np.mean(abs(misses) < 2 * np.hypot(plain, tails), where=heavy) > 0.9
+    assert tail_error(0.3 * samples[0]) == 0

@@ -106,6 +106,13 @@ def test_an_evenly_sampled_array_of_format_1_opens():
     np.testing.assert_array_equal(array.residuals, np.load(STORED / "binned-1.npz")["residuals"])
 
 
+def test_a_study_of_format_1_opens():
+    study = jaxpta.open_result(STORED / "study-1.nc")
+    expected = json.loads((STORED / "study-summary-1.json").read_text())
+    assert study.summary()["means"] == expected["means"]
+    assert study.settings == expected["settings"]
+
+
 def test_an_astrophysical_fit_of_format_1_opens():
     """The file keeps a few of its draws."""
     fit = jaxpta.open_result(STORED / "astro-1.nc")
