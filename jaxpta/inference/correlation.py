@@ -19,9 +19,9 @@ from jaxpta.running import Progress, silent
 # Reweighting goes on while it needs at most this many times the draws it has. A bridge costs more.
 _MOST_GROWTH = 4.0
 _MOST_STEPS = 32
-_DIRECT = (0.0, 0.0, 1.0)
-# About this many draws of each chain are tried first, when sparing.
-_FEWEST = 75
+# When sparing, a rung starts with this many draws of each chain. Log-weights that scatter by more
+# than `_WIDE` then go straight to a bridge: so few draws may miss the mode that holds their mean.
+_FEWEST, _WIDE = 80, 1.8
 
 
 class CorrelationEvidence(NamedTuple):
@@ -41,14 +41,20 @@ class CorrelationEvidence(NamedTuple):
 
 
 class _Rung:
-    """Chains at one strength of the cross terms, with their log-weights to two other strengths."""
+    """Chains at one strength of the cross terms, with their log-weights to two other strengths.
+
+    A `sparing` rung starts with every few draws, and takes the others as they are needed.
+    """
 
     def __init__(
-        self, chains: Chains, ratios: Ratios, cross: np.ndarray, strengths: tuple, stride: int = 1
+        self, chains: Chains, ratios: Ratios, cross: np.ndarray, strengths: tuple, sparing: bool
     ):
-        self.chains, self.ratios, self.cross, self.stride = chains, ratios, cross, stride
+        self.chains, self.ratios, self.cross, self.sparing = chains, ratios, cross, sparing
         self.strengths = strengths  # below, own, above
-        self.log_weights = np.empty((2, len(chains.values), 0))
+        self.take_every(max(1, len(chains) // _FEWEST) if sparing else 1)
+
+    def take_every(self, stride: int) -> None:
+        self.stride, self.log_weights = stride, np.empty((2, len(self.chains.values), 0))
         self.update()
 
     @property
@@ -87,12 +93,11 @@ def correlation_evidence(
     progress(stage, 0.0)
     probes = rng.choice(np.concatenate(chains.values), PROBES)
     ratios = Ratios.calibrate(whiten, probes, np.array([cross] * PROBES))
-    direct = _Rung(chains, ratios, cross, _DIRECT, len(chains) // _FEWEST + 1 if sparing else 1)
-    if direct.stride > 1 and not (direct.reliable and direct.estimate.error < error / 2):
-        direct = _Rung(chains, ratios, cross, _DIRECT)
+    direct = _Rung(chains, ratios, cross, (0.0, 0.0, 1.0), sparing)
     budget = min(max_draws, int(_MOST_GROWTH * len(chains)))
-    rungs, steps = [direct], 0
-    estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
+    rungs, steps, estimate, passed = [direct], 0, direct.estimate, False
+    if not (sparing and direct.log_weights[1].std() > _WIDE):
+        estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
     spread = float(direct.log_weights[1].std())
     if not passed and max_draws and math.isfinite(spread):
         # Half a step then has log-weights that scatter by about one.
@@ -135,7 +140,7 @@ def _ladder(
         probes = rng.choice(np.concatenate(chains.values), PROBES)
         crosses = np.array([strengths[2] * direct.cross] * PROBES)
         ratios = Ratios.calibrate(direct.ratios.whiten, probes, crosses)
-        rungs.append(_Rung(chains, ratios, direct.cross, strengths))
+        rungs.append(_Rung(chains, ratios, direct.cross, strengths, direct.sparing))
     return rungs, mixed
 
 
@@ -152,9 +157,13 @@ def _refine(
         variance = sum(rung.estimate.error**2 + rung.ratios.error**2 for rung in rungs)
         estimate = Estimate(sum(rung.estimate.value for rung in rungs), math.sqrt(variance))
         # A bridge with heavy tails needs more rungs, not more draws.
-        if not (estimate.error > error and (hopeless_ends or all(r.reliable for r in rungs))):
+        curable = hopeless_ends or all(rung.reliable or rung.stride > 2 for rung in rungs)
+        if not (estimate.error > error and curable):
             return estimate, estimate.error <= error
         rung = max(rungs, key=lambda rung: rung.estimate.error**2 / len(rung.chains))
+        if rung.stride > 1:
+            rung.take_every(max(1, rung.stride // 3))
+            continue
         length, growth = len(rung.chains), variance / error**2
         if length >= max_draws or (hopeless_ends and growth * length > max_draws):
             return estimate, False

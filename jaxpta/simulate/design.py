@@ -27,7 +27,7 @@ KINDS = ("population", "isotropic")
 MAX_CELLS, MAX_DRAWS = 1_000_000, 10_000
 
 _MOST_WEEKS = 10_000
-_STUDY = {"realisations": 10, "seed": 0, "error": 0.2, "max_draws": MAX_DRAWS}
+_STUDY = {"realisations": 10, "seed": 0, "error": 0.3, "max_draws": MAX_DRAWS}
 _ARRAY: dict[str, Any] = dict.fromkeys(
     ["pulsars", "table", "data", "noise_file", "error_ns", "samples"]
 )
