@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpta.inference.diagnostics import Estimate, is_reliable, log_mean
+from jaxpta.inference.diagnostics import Estimate, log_mean, tail_error
 from jaxpta.inference.gibbs import Proposals
 from jaxpta.inference.target import Target
 from jaxpta.running import parallel_map
@@ -63,7 +63,7 @@ def log_evidence(
 ) -> Estimate:
     """ln Z relative to white noise alone, refined until its error is `error` or the budget ends.
 
-    While the weights are unreliable, the error is infinite. A high `max_draws` raises the budget.
+    The error includes that of a heavy tail. A high `max_draws` raises the budget.
     """
 
     def batch(size: int, repeats: int) -> np.ndarray:
@@ -78,7 +78,7 @@ def log_evidence(
         log_weights = np.append(log_weights, batch(_OUTER_BATCH, repeats)[:, 0])
         value, relative = log_mean(log_weights)
         reached = float(relative.std(ddof=1) / np.sqrt(len(relative)))
-        if np.isfinite(value) and not is_reliable(log_weights):
-            reached = np.inf
+        if np.isfinite(value):
+            reached = float(np.hypot(reached, tail_error(log_weights)))
         if not reached > error or len(log_weights) * repeats * _INNER > budget:
             return Estimate(value, reached)
