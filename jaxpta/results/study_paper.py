@@ -85,7 +85,7 @@ def _matches(paper: Paper) -> Figure:
     )
     for measure, colour, label in [(sky.match, BLUE, "$M$"), (sky.cross_match, RED, _MATCH)]:
         found = jax.jit(jax.vmap(measure, (0, None)))(patterns[1:], patterns[0])
-        axes.hist(np.asarray(found), 140, (-0.4, 1), color=colour, label=label)
+        axes.hist(np.asarray(found), 140, range=(-0.4, 1), color=colour, label=label)
     axes.set(xlabel="Match with the true sky", ylabel="Scrambles of 20 pulsars")
     axes.legend(frameon=False)
     return figure
