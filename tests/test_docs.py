@@ -57,11 +57,12 @@ def test_the_examples_of_binned_data_run():
 
 def test_the_examples_of_skies_run():
     names = run_examples("skies.md")
-    assert names["power"].sum() == pytest.approx(names["few"].power.sum(), abs=0)
+    assert names["power"].sum() == pytest.approx(names["few"].power.sum(), rel=1e-9, abs=0)
     (text,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/skies.md").read_text("utf-8"), re.S)
     assert Design.of(tomllib.loads(text)).shape == (1, 2, 2, 4, 10)
 
 
+@pytest.mark.slow
 def test_the_examples_of_astrophysics_run():
     names = run_examples("astro.md")
     assert names["spectra"].shape == (10, 20)

@@ -76,13 +76,15 @@ def grid_evidence(small, pattern):
     return logsumexp(table), softmax(table).sum(1) @ amplitudes
 
 
-@pytest.mark.parametrize("case", ["reweighted", "bridged", "hostile"])
+@pytest.mark.parametrize(
+    "case", ["reweighted", "bridged", pytest.param("hostile", marks=pytest.mark.slow)]
+)
 def test_bayes_factor_and_posterior_with_cross_terms_equal_quadrature(loud, case, monkeypatch):
     small, chains = loud
     pattern = oracles.hellings_downs(small.positions)
     if case == "bridged":
-        verdicts = iter([False])  # distrust the direct weights, and nothing after them
-        monkeypatch.setattr(correlation, "is_reliable", lambda _: next(verdicts, True))
+        verdicts = iter([10.0])  # distrust the direct weights, and nothing after them
+        monkeypatch.setattr(correlation, "tail_error", lambda _: next(verdicts, 0.0))
     if case == "hostile":  # far from the truth, so its posterior is far from the uncorrelated one
         pattern = 0.2 * np.eye(30) + 0.8
     model, rng = chains.target.model, np.random.default_rng(1)

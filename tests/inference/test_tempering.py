@@ -105,6 +105,7 @@ def test_a_jump_of_the_users_own_joins_modes_and_is_reported():
     assert result.jump_rates == pytest.approx([0.25 + 0.75 / 3], abs=0.03)
 
 
+@pytest.mark.slow
 def test_twenty_seeds_scatter_as_the_errors_say():
     results = [jaxpta.temper(*SMALL, seed, move="mala") for seed in range(20)]
     values, errors = np.transpose([result.ln_evidence for result in results])

@@ -76,5 +76,6 @@ def test_without_a_signal_the_count_is_that_of_all_draws_at_a_fraction_of_the_co
     exact = Ratios(Whitener(model), 1e-8, len(model.kernel.live), 0.0, 0.0)
     ln_bf = logsumexp(exact(np.asarray(draws), np.array(crosses)), axis=0) - np.log(len(draws))
     assert ln_bf.std() < 0.15
-    assert result.significance.exceed == (ln_bf >= result.ln_bf_hd_curn.value).sum()
+    lead = ln_bf - result.ln_bf_hd_curn.value  # within 1e-5, a sky ties with the true one
+    assert (lead > 1e-5).sum() <= result.significance.exceed <= (lead > -1e-5).sum()
     assert table.draws.min() < len(draws) / 4
