@@ -35,6 +35,8 @@ _SKIES: tuple[dict, ...] = (
     {"brightest": 10, "noise_factor": 0.3},
 )
 _TRUE_LN_BF = 12.0
+# Scrambles of one match scatter by several times this in ln BF.
+_SCRAMBLE_ERROR = 1.0
 
 
 def design(full: bool, seed: int = 0, max_draws: int = MAX_DRAWS) -> Design:
@@ -72,8 +74,8 @@ def _scrambled(
     for done, pattern in enumerate(map(sky.hellings_downs, skies)):
         progress(f"Scrambles at noise {cell.noise:g}", done / len(skies))
         cross = np.asarray(sky.off_diagonal(pattern))
-        arguments = chains, whiten, cross, rng, grid.error, grid.max_draws
-        each = correlation_evidence(*arguments, sparing=True)
+        error = _SCRAMBLE_ERROR if done else grid.error
+        each = correlation_evidence(chains, whiten, cross, rng, error, grid.max_draws)
         rows.append([float(sky.cross_match(pattern, true)), *each.ln_bf])
         problems += [] if each.passed else [f"Scramble {done} is not reliable: {each.ln_bf}."]
     progress(f"Scrambles at noise {cell.noise:g}", 1.0)

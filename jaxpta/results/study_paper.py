@@ -109,8 +109,9 @@ def _independent(paper: Paper) -> Figure:
     label = f"{len(run.independent)} independent skies"
     axes.hist([row[1] for row in run.independent], 8, color=_PURPLE, label=label)
     axes.axvline(run.near[0][1], color=RED, label="The true sky")
-    axes.set(xlabel="ln BF against the diagonal model", ylabel="Skies")
-    axes.legend(frameon=False, loc="upper center")
+    axes.set(xlabel="ln BF against the diagonal model", ylabel="Skies", ymargin=0.3)
+    axes.autoscale_view()
+    axes.legend(frameon=False, loc="upper left")
     return figure
 
 
