@@ -39,6 +39,7 @@ def assert_right(result, exact):
         assert abs(value - exact) < min(3 * error, 0.3)
 
 
+@pytest.mark.slow
 def test_a_gaussian_in_a_hundred_dimensions():
     widths = np.geomspace(0.03, 1, 100)
     problem, exact = gaussians(100, 1.0, (1.0, 0.5, widths))

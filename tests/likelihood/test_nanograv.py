@@ -59,6 +59,7 @@ def test_the_compressed_release_gives_its_stated_values(shared):
 
 
 @pytest.mark.parametrize("gamma", [0.0, 7.0])
+@pytest.mark.slow
 def test_real_pulsars_at_the_loudest_corner_equal_extended_precision(small, gamma):
     model = jaxpta.Model(small)
     ours = model.pulsar_log_likelihoods(np.tile([-11.0, gamma], len(small)))

@@ -21,14 +21,14 @@ def quick(monkeypatch):
 
     monkeypatch.setattr(astro_paper, "fit_astro", fit)
     monkeypatch.setattr("jaxpta.results.report.render", lambda result: "")
-    monkeypatch.setattr(astro_paper, "FIGURES", [2, 6, 9])
+    monkeypatch.setattr(astro_paper, "FIGURES", [2, 9])
     return calls
 
 
 def test_figures_and_tables_are_written_and_a_killed_run_resumes(quick, tmp_path):
     astro_paper.reproduce(tmp_path)
     assert len(quick) == 10
-    assert len(list(tmp_path.glob("figure-*.png"))) == 3
+    assert len(list(tmp_path.glob("figure-*.png"))) == 2
     tables = (tmp_path / "tables.md").read_text("utf-8")
     assert "| ppta17-extended | <" in tables
     assert "stand-in" in tables

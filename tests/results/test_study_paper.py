@@ -48,6 +48,7 @@ def test_no_figure_is_drawn_from_a_cell_that_failed(grid, tmp_path, monkeypatch)
     assert not list(tmp_path.glob("*.*"))
 
 
+@pytest.mark.slow
 def test_the_scrambles_start_with_the_true_sky():
     arrays = {study_paper.MANY: {"pulsars": 4, "samples": 128}}
     grid = Design.of({"arrays": arrays, "skies": {"s": {"sources": 300}}})

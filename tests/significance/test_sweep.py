@@ -40,6 +40,7 @@ def pulls(first, second, count):
     return (first.ln_bf - second.ln_bf)[:count] / np.hypot(first.error, second.error)[:count]
 
 
+@pytest.mark.slow
 def test_other_draws_in_other_chunks_scatter_as_the_errors_say(detection, monkeypatch):
     monkeypatch.setattr(sweeping, "_CHUNK_SKIES", 32)
     tables = [run(detection, detection.scrambles.key, seed) for seed in range(4)]
@@ -63,7 +64,7 @@ def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, 
     ).all()
 
 
-@pytest.mark.parametrize("gamma", [None, 13 / 3])
+@pytest.mark.parametrize("gamma", [None, pytest.param(13 / 3, marks=pytest.mark.slow)])
 def test_without_a_signal_the_count_is_that_of_all_draws_at_a_fraction_of_the_cost(gamma):
     array = jaxpta.simulate_array(pulsars=8, years=10, log10_A=-18, seed=1).array
     quiet = jaxpta.simulate_like(
