@@ -12,7 +12,8 @@ from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
-from jaxpta.significance.sweep import scramble_keys, sweep
+from jaxpta.significance.families import Family, random_keys
+from jaxpta.significance.sweep import sweep
 
 if __name__ == "__main__":
     model = jaxpta.Model(jaxpta.load(DATA / "data/ng15_compressed.npz"), [jaxpta.Process("hd")])

@@ -146,8 +146,8 @@ def conjugate_gradients(
     """Solve `(I + G W) s = v` for a batch of `v`, and return `s` and `v' W s`.
 
     `outer` applies the symmetric `G`, and `inner` the positive semi-definite `W`, once each in a
-    step. Steps go on until each residual has `r' W r` below `tolerance`; `v' W s` is NaN for a
-    system that never gets there. Under `jit`, an unused `s` costs nothing.
+    step. Each system stops, whatever the others do, once its residual has `r' W r` below
+    `tolerance`; `v' W s` is NaN if it never gets there. Under `jit`, an unused `s` costs nothing.
     """
 
     def dot(left: Array, right: Array) -> Array:
@@ -158,7 +158,7 @@ def conjugate_gradients(
 
     def step(state: _Iterate) -> _Iterate:
         image = state.direction + outer(state.weighted_direction)
-        active = state.norm > 1e-12 * tolerance
+        active = state.norm > tolerance
         length = jnp.where(active, state.norm / dot(state.weighted_direction, image), 0.0)
         residual = state.residual - length * image
         weighted = inner(residual)
@@ -166,7 +166,7 @@ def conjugate_gradients(
         keep = jnp.where(active, norm / state.norm, 0.0)
         return _Iterate(
             steps=state.steps + 1,
-            length=length,
+            length=jnp.where(active, length, state.length),
             norm=norm,
             quadratic=state.quadratic + length * state.norm,
             solution=state.solution + length * state.direction,

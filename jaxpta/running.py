@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import TypeVar
 
@@ -42,17 +42,19 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
+def as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+    """Call `function` on a thread that has one core: from now on, its `parallel_map` is serial."""
+    _thread.is_worker = True
+    return jax.block_until_ready(function(item))
+
+
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`function` of each item, in order, with one thread for each core.
 
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
     interpreter's lock, so whole calls run side by side. Within such a call, the cores are taken.
     """
-
-    def call(item: Item) -> Result:
-        _thread.is_worker = True
-        return jax.block_until_ready(function(item))
-
+    call = partial(as_worker, function)
     if getattr(_thread, "is_worker", False):
         return list(map(call, items))
     # On a shared cluster node, a job may use only some of the cores.

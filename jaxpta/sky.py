@@ -1,12 +1,15 @@
 """Antenna patterns, correlations between pulsars, scrambled skies, and how alike two skies are."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.typing import ArrayLike
+
+from jaxpta.elementary import log
 
 Positions = Float[Array | np.ndarray, "pulsar 3"]
 Correlation = Float[Array, "pulsar pulsar"]
@@ -19,7 +22,7 @@ def hellings_downs_curve(cosine: Array | np.ndarray) -> Array:
     """
     x = (1 - jnp.asarray(cosine)) / 2
     # x ln x vanishes at 0, and the inner `where` keeps its gradient finite there.
-    return 0.5 - x / 4 + 1.5 * x * jnp.log(jnp.where(x > 0, x, 1.0))
+    return 0.5 - x / 4 + 1.5 * x * log(jnp.where(x > 0, x, 1.0))
 
 
 def hellings_downs(positions: Positions) -> Correlation:
@@ -99,11 +102,15 @@ def random_positions(key: PRNGKeyArray, count: int) -> Positions:
     return vectors / jnp.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def match(first: Correlation, second: Correlation) -> Float[Array, ""]:
-    """Cornish & Sampson's M: the cosine between two correlation matrices."""
-    return (first * second).sum() / jnp.sqrt((first**2).sum() * (second**2).sum())
+def match(first: Correlation, second: Correlation, weights: Any = 1.0) -> Float[Array, ""]:
+    """Cornish & Sampson's M: the cosine between two correlation matrices.
+
+    `weights`, one for each pair of pulsars, give the noise-weighted match of their eq. 7.
+    """
+    lengths = (weights * first**2).sum(), (weights * second**2).sum()
+    return (weights * first * second).sum() / jnp.sqrt(lengths[0]) / jnp.sqrt(lengths[1])
 
 
-def cross_match(first: Correlation, second: Correlation) -> Float[Array, ""]:
+def cross_match(first: Correlation, second: Correlation, weights: Any = 1.0) -> Float[Array, ""]:
     """Cornish & Sampson's M-bar: the match of the cross terms alone."""
-    return match(off_diagonal(first), off_diagonal(second))
+    return match(off_diagonal(first), off_diagonal(second), weights)

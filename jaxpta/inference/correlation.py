@@ -14,6 +14,7 @@ from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
 from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, pareto_k, tail_error
 from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.inference.target import Target
+from jaxpta.likelihood.modes import Template
 from jaxpta.running import Progress, silent
 
 # Reweighting goes on while it needs at most this many times the draws it has. A bridge costs more.
@@ -64,7 +65,7 @@ class _Rung:
     def update(self) -> None:
         draws = self.draws[:, self.log_weights.shape[-1] :]
         distinct = sorted(set(self.strengths) - {0.0})
-        values = self.ratios(draws, np.multiply.outer(distinct, self.cross))
+        values = self.ratios(draws, Template(np.multiply.outer(distinct, self.cross)))
         ratio = dict(zip(distinct, np.moveaxis(values, -1, 0), strict=True))
         below, own, above = (ratio.get(at, np.zeros(draws.shape[:2])) for at in self.strengths)
         self.log_weights = np.concatenate([self.log_weights, [below - own, above - own]], axis=-1)
@@ -92,7 +93,7 @@ def correlation_evidence(
     """
     progress(stage, 0.0)
     probes = rng.choice(np.concatenate(chains.values), PROBES)
-    ratios = Ratios.calibrate(whiten, probes, np.array([cross] * PROBES))
+    ratios = Ratios.calibrate(whiten, probes, Template(np.array([cross] * PROBES)))
     direct = _Rung(chains, ratios, cross, (0.0, 0.0, 1.0), sparing)
     budget = min(max_draws, int(_MOST_GROWTH * len(chains)))
     rungs, steps, estimate, passed = [direct], 0, direct.estimate, False
@@ -138,8 +139,8 @@ def _ladder(
             mixed &= chains.converge(MIN_EFFECTIVE_SIZE, max_draws).passed
         # The determinant's approximation is checked again where this rung's draws lie.
         probes = rng.choice(np.concatenate(chains.values), PROBES)
-        crosses = np.array([strengths[2] * direct.cross] * PROBES)
-        ratios = Ratios.calibrate(direct.ratios.whiten, probes, crosses)
+        skies = Template(np.array([strengths[2] * direct.cross] * PROBES))
+        ratios = Ratios.calibrate(direct.ratios.whiten, probes, skies)
         rungs.append(_Rung(chains, ratios, direct.cross, strengths, direct.sparing))
     return rungs, mixed
 

@@ -6,18 +6,19 @@ a constant. Exact values choose the tolerance and the number of modes, fit the c
 the error that is left.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array, Float
 
+from jaxpta.devices import over_rows, replicated
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
-from jaxpta.likelihood.modes import DenseModes, Modes
+from jaxpta.likelihood.modes import DenseModes, Modes, Template
 from jaxpta.running import parallel_map
 
 PROBES = 12
@@ -61,53 +62,46 @@ class Whitener:
         self._known: dict[bytes, Whitened] = {}
         self._bytes = 0
 
+    def bins(self, values: np.ndarray) -> int:
+        """The number of bins that matter at this draw."""
+        if not self.model.binned:
+            return self.model.common_bins
+        return useful_bins(np.asarray(_common_shares(self.model, values)))
+
     def __call__(self, values: np.ndarray) -> Whitened:
         if (draw := self._known.get(values.tobytes())) is None:
-            bins = self.model.common_bins
-            if self.model.binned:
-                bins = useful_bins(np.asarray(_common_shares(self.model, values)))
-            draw = whiten(self.model, values, bins)
+            draw = whiten(self.model, values, self.bins(values))
             if self._bytes < _CACHE_BYTES:
                 self._bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
                 self._known[values.tobytes()] = draw
         return draw
 
 
-# The two programs below work on the first `count` of `chosen`, so one compilation serves any count.
+def _gains(draw: Whitened, skies: Template, tolerance: float) -> Callable[[Array], Array]:
+    def terms(chosen: Array) -> Array:
+        block = skies.pick(chosen)
+        traces = (block.cross**2 * draw.pair_weights).sum((1, 2))
+        return jnp.stack([draw.modes.quadratic_gains(block, tolerance), traces], axis=-1)
+
+    return terms
 
 
-@partial(jax.jit, static_argnames="block")
-def _gains(
-    draw: Whitened, crosses: Array, chosen: Array, count: int, tolerance: float, block: int
-) -> Array:
-    def fill(index: Array, terms: Array) -> Array:
-        skies = crosses[lax.dynamic_slice_in_dim(chosen, index * block, block)]
-        traces = (skies**2 * draw.pair_weights).sum((1, 2))
-        found = jnp.stack([draw.modes.quadratic_gains(skies, tolerance), traces])
-        return lax.dynamic_update_slice_in_dim(terms, found, index * block, axis=1)
-
-    return lax.fori_loop(0, -(-count // block), fill, jnp.zeros((2, len(chosen))))
-
-
-@partial(jax.jit, static_argnames="modes")
 def _log_dets(
-    draw: Whitened, crosses: Array, chosen: Array, count: int, tail_factor: float, modes: int
-) -> Array:
+    draw: Whitened, skies: Template, tail_factor: float, modes: int
+) -> Callable[[Array], Array]:
     determinant = draw.modes.determinants(modes)
 
-    def fill(index: Array, log_dets: Array) -> Array:
-        cross = crosses[chosen[index]]
-        strong, trace = determinant(cross)
-        tail = (cross**2 * draw.pair_weights).sum() - trace
-        return log_dets.at[index].set(strong - tail_factor * tail / 2)
+    def log_det(chosen: Array) -> Array:
+        strong, tail = determinant(skies.pick(chosen[0]))
+        return (strong - tail_factor * tail / 2)[None]
 
-    return lax.fori_loop(0, count, fill, jnp.zeros(len(chosen)))
+    return log_det
 
 
 @partial(jax.jit, static_argnames="count")
-def _leading_terms(modes: DenseModes, cross: Array, count: int) -> Float[Array, "2 count"]:
+def _leading_terms(modes: DenseModes, sky: Template, count: int) -> Float[Array, "2 count"]:
     """`ln det(I + M)` and `tr M^2` on the 1, 2, 3... strongest modes."""
-    coupling = modes.coupling(cross, modes.strongest(count))[:-1, :-1]
+    coupling = modes.turned(sky).coupling(jnp.asarray(sky.cross), modes.strongest(count))[:-1, :-1]
     pivots = jnp.diagonal(jnp.linalg.cholesky(coupling + jnp.eye(count), symmetrize_input=False))
     return 2 * jnp.stack([jnp.log(pivots), (jnp.tril(coupling) ** 2).sum(-1)]).cumsum(-1)
 
@@ -123,21 +117,21 @@ class Ratios(NamedTuple):
 
     @classmethod
     def calibrate(
-        cls, whiten: Whitener, draws: np.ndarray, crosses: np.ndarray, many_skies: bool = False
+        cls, whiten: Whitener, draws: np.ndarray, skies: Template, many_skies: bool = False
     ) -> "Ratios":
         """Take the cheapest settings that give exact values on these pairs of draw and sky.
 
         A loose tolerance biases ln BF by about 0.004. Only `many_skies` save enough to be worth it.
         """
-        tolerances = _TOLERANCES if many_skies else _TOLERANCES[-2:]
+        skies, tolerances = jax.device_get(skies), _TOLERANCES if many_skies else _TOLERANCES[-2:]
         total, only = whiten.model.kernel.dense_modes, np.zeros(1, dtype=int)
 
-        def probe_gains(index: int) -> list[Array]:
-            draw, cross = whiten(draws[index]), crosses[index]
-            return [_gains(draw, cross[None], only, 1, at, 1) for at in tolerances]
+        def probe_gains(index: int) -> list[np.ndarray]:
+            draw, sky = whiten(draws[index]), skies.pick(only + index)
+            return [over_rows(_gains, (draw, sky, at), only, 1, 1) for at in tolerances]
 
         def probe_determinant(index: int) -> Array:
-            return _leading_terms(whiten(draws[index]).modes, crosses[index], total)
+            return _leading_terms(whiten(draws[index]).modes, skies.pick(index), total)
 
         gains = np.array(parallel_map(probe_gains, range(len(draws))))[:, :, 0, 0]
         gain_errors = np.sqrt(np.mean((gains - gains[:, -1:]) ** 2, axis=0)) / 2
@@ -159,22 +153,20 @@ class Ratios(NamedTuple):
                 return exact._replace(strong_modes=modes, tail_factor=factor, error=error)
         return exact
 
-    def gains_and_traces(self, draw: Whitened, crosses: Array, chosen: np.ndarray) -> np.ndarray:
-        """The gain in the quadratic term, and `tr M^2`, for the `chosen` among `crosses`."""
-        block = BLOCK if len(crosses) >= BLOCK else 1
-        padded = np.resize(chosen, -(-len(crosses) // block) * block)
-        terms = _gains(draw, crosses, padded, len(chosen), self.tolerance, block)
-        return np.asarray(terms)[:, : len(chosen)]
+    def gains_and_traces(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
+        """The `chosen` skies' gain in the quadratic term, and `tr M^2` with no phase shifted."""
+        block = BLOCK if len(chosen) > BLOCK // 4 else 1
+        return over_rows(_gains, (draw, skies, self.tolerance), chosen, len(skies.cross), block).T
 
-    def log_dets(self, draw: Whitened, crosses: Array, chosen: np.ndarray) -> np.ndarray:
-        """`ln det(I + M)` for the `chosen` among `crosses`."""
-        padded = np.resize(chosen, len(crosses))
-        found = _log_dets(draw, crosses, padded, len(chosen), self.tail_factor, self.strong_modes)
-        return np.asarray(found)[: len(chosen)]
+    def log_dets(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
+        """`ln det(I + M)` of the `chosen` skies."""
+        shared = draw, skies, self.tail_factor
+        return over_rows(_log_dets, shared, chosen, len(skies.cross), 1, (self.strong_modes,))
 
-    def __call__(self, draws: np.ndarray, crosses: np.ndarray) -> Float[np.ndarray, "*draw sky"]:
+    def __call__(self, draws: np.ndarray, skies: Template) -> Float[np.ndarray, "*draw sky"]:
         """The log-likelihood ratio of each draw under each sky."""
-        skies, chosen = jax.device_put(crosses), np.arange(len(crosses))
+        chosen = np.arange(len(skies.cross))
+        skies = replicated(skies, len(chosen))
 
         def one(values: np.ndarray) -> np.ndarray:
             draw = self.whiten(values)
@@ -182,4 +174,4 @@ class Ratios(NamedTuple):
             return (gains - self.log_dets(draw, skies, chosen)) / 2
 
         flat = parallel_map(one, draws.reshape(-1, draws.shape[-1]))
-        return np.reshape(flat, (*draws.shape[:-1], len(crosses)))
+        return np.reshape(flat, (*draws.shape[:-1], len(chosen)))

@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpta.data import BinnedArray
 from jaxpta.elementary import log
 from jaxpta.likelihood import binned_cross
-from jaxpta.likelihood.modes import Modes
+from jaxpta.likelihood.modes import Modes, Template
 from jaxpta.sky import Correlation
 
 Variances = Float[Array, "pulsar bin"]
@@ -78,9 +78,19 @@ class BinnedModes(Modes):
         half = (squares * self.present.sum(0) / 2 - (timing**2).sum(0)) @ squares.T
         return half + half.T + ((timing @ timing.mT) ** 2).sum(0)
 
-    def determinants(self, strong: int) -> Callable[[Correlation], tuple[Array, Array]]:
-        weights, bins = self.pair_weights(), self.bins(self.scales[None])
-        return lambda g: (binned_cross.log_determinant(bins, g[None]), (g**2 * weights).sum())
+    def diagonal(self) -> Float[Array, "pulsar column"]:
+        return _interleaved(self.scales**2 * (self.present - self.timing**2))
+
+    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
+        bins = self.bins(self.scales[None])
+
+        def terms(template: Template) -> tuple[Array, Array]:
+            cross, turns = jnp.asarray(template.cross), template.turns
+            if turns is None:
+                return binned_cross.log_determinant(bins, cross[None]), jnp.zeros(())
+            return binned_cross.turned_log_determinant(bins, cross, turns), jnp.zeros(())
+
+        return terms
 
     def bins(self, scales: Float[Array, "process pulsar bin"]) -> binned_cross.Bins:
         return binned_cross.Bins(scales, self.data, self.timing, self.present.sum((0, 1)))

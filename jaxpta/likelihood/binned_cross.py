@@ -103,6 +103,20 @@ def log_determinant(
     return _solve(bins, crosses, lanes).log_det
 
 
+def turned_log_determinant(
+    bins: Bins, cross: Float[Array, "pulsar pulsar"], turns: Float[Array, "pulsar bin 2"]
+) -> Array:
+    """The same with shifted phases. They leave `A_k` alone, and mix the two timing parameters."""
+    (scales,), size = bins.scales.mT, len(cross)
+    root = inverse_factor(scales[:, :, None] * cross * scales[:, None] + jnp.eye(size))
+    cosine, sine = turns[:, : len(scales)].T
+    rotation = jnp.array([[cosine, -sine], [sine, cosine]])
+    timing, changes = rotation * bins.timing.mT, root.mT @ root - jnp.eye(size)
+    coupling = jnp.einsum("imka,kab,inkb->manb", timing, changes, timing).reshape(2 * size, -1)
+    last = inverse_factor(coupling + jnp.eye(2 * size))
+    return -2 * (bins.counts @ jnp.log(diagonal(root)).sum(-1) + jnp.log(diagonal(last)).sum())
+
+
 @_for_each_platform
 def _ratio(bins: Bins, crosses: Array, lanes: int) -> Array:
     solved = _solve(bins, crosses, lanes)

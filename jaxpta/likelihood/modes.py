@@ -9,15 +9,41 @@ statistic, the Bayes factors and the sweep all start here.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpta.linalg import conjugate_gradients, quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
+
+
+class Template(NamedTuple):
+    """The cross terms `G_ab Q_a' Q_b`, where `Q_a` turns each bin of pulsar `a` by its own phase.
+
+    `turns` holds the phases' cosines and sines, or is None if no phase is shifted.
+    """
+
+    cross: Float[Array | np.ndarray, "*sky pulsar pulsar"]
+    turns: Float[Array, "*sky pulsar bin 2"] | None = None
+
+    def pick(self, index: Any) -> "Template":
+        return jax.tree.map(lambda field: field[index], self)
+
+    def turn(self, vectors: Float[Array, "*sky pulsar column"], sign: int = 1) -> Array:
+        """`Q` times the vectors, or with a `sign` of -1, `Q'`."""
+        if self.turns is None:
+            return vectors
+        pairs = vectors.reshape(*vectors.shape[:-1], -1, 2)
+        cosine, sine = jnp.split(self.turns[..., : pairs.shape[-2], :], 2, axis=-1)
+        turned = cosine * pairs + sine * np.array([-sign, sign]) * pairs[..., ::-1]
+        return turned.reshape(*turned.shape[:-2], -1)
+
+    def apply(self, vectors: Float[Array, "*sky pulsar column"]) -> Array:
+        return self.turn(self.cross @ self.turn(vectors), -1)
 
 
 class Modes(ABC):
@@ -44,8 +70,18 @@ class Modes(ABC):
         """`tr(W_a W_b)`: the variance of `x_a' x_b`, and its mean per unit of correlation."""
 
     @abstractmethod
-    def determinants(self, strong: int) -> Callable[[Correlation], tuple[Array, Array]]:
-        """From `G` to `ln det(I + M)` and `tr M^2`, on at least the `strong` strongest modes."""
+    def diagonal(self) -> Float[Array, "pulsar column"]:
+        """The diagonal of `W`."""
+
+    @abstractmethod
+    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
+        """To `ln det(I + M)` on at least the `strong` strongest modes, and the rest of `tr M^2`."""
+
+    def information(self, rows: int) -> Float[Array, "pulsar row column"]:
+        """The first `rows` of `W`."""
+        pulsars, columns = self.projection().shape
+        units = jnp.eye(min(rows, columns), columns)[:, None].repeat(pulsars, axis=1)
+        return self.weigher()(units).swapaxes(0, 1)
 
     def pair_products(self) -> Float[Array, "pulsar pulsar"]:
         """`x_a' x_b`: each pair's cross-correlation, weighted by the noise."""
@@ -53,12 +89,15 @@ class Modes(ABC):
         return x @ x.T
 
     def quadratic_gains(
-        self, crosses: Float[Array, "sky pulsar pulsar"], tolerance: float
+        self, skies: Template, tolerance: float, x: Array | None = None
     ) -> Float[Array, " sky"]:
-        """`y'y - y'(I + M)^-1 y = x'G (I + W G)^-1 x` for each sky, without forming `M`."""
-        x, weigh = self.projection(), self.weigher()
-        first = crosses @ x
-        rest = conjugate_gradients(lambda vectors: crosses @ vectors, weigh, first, tolerance)[1]
+        """`y'y - y'(I + M)^-1 y = x'G (I + W G)^-1 x` for each sky, without forming `M`.
+
+        A batch of other data `x` may take the place of the batch of skies.
+        """
+        x = self.projection() if x is None else x
+        first = skies.apply(x)
+        rest = conjugate_gradients(skies.apply, self.weigher(), first, tolerance)[1]
         return (first * x).sum((1, 2)) - rest
 
 
@@ -88,13 +127,24 @@ class DenseModes(Modes):
         w = (self.response.mT @ self.response).reshape(len(self.data), -1)
         return w @ w.T
 
-    def determinants(self, strong: int) -> Callable[[Correlation], tuple[Array, Array]]:
-        rows = self.strongest(strong)
+    def diagonal(self) -> Float[Array, "pulsar column"]:
+        return (self.response**2).sum(-2)
 
-        def terms(cross: Correlation) -> tuple[Array, Array]:
-            coupling = self.coupling(cross, rows)
+    def turned(self, template: Template) -> "DenseModes":
+        """The modes for which the plain `template.cross` gives the template's `M`."""
+        if template.turns is None:
+            return self
+        return DenseModes(template.turn(self.response.swapaxes(0, 1)).swapaxes(0, 1), self.data)
+
+    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
+        rows, plain = self.strongest(strong), self.pair_weights()
+
+        def terms(template: Template) -> tuple[Array, Array]:
+            turned, cross = self.turned(template), jnp.asarray(template.cross)
+            coupling = turned.coupling(cross, rows)
+            weights = plain if template.turns is None else turned.pair_weights()
             log_det = quadratic_and_log_det(coupling, jnp.zeros(strong))[1]
-            return log_det, jnp.vdot(coupling, coupling)
+            return log_det, (cross**2 * weights).sum() - jnp.vdot(coupling, coupling)
 
         return terms
 

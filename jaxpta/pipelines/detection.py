@@ -16,8 +16,9 @@ from jaxpta.pipelines import evidences
 from jaxpta.results import Detection
 from jaxpta.results.posterior import Posterior
 from jaxpta.running import Progress, package_versions, silent
+from jaxpta.significance.families import Family, random_keys
 from jaxpta.significance.optimal import noise_marginalised
-from jaxpta.significance.sweep import scramble_keys, sweep
+from jaxpta.significance.sweep import sweep
 from jaxpta.simulate import Simulation
 from jaxpta.spectra import LOG10_PSD_RANGE, PowerLaw
 
@@ -94,8 +95,8 @@ def detect(
         found = evidences.fast(sampled, whiten, (integrating, weighting), budget, progress)
         method = "fast"
     snr_draws, snr, correlations = noise_marginalised(whiten, small.positions, chains.values)
-    keys = scramble_keys(scrambling, scrambles)
-    table, order = sweep(chains, whiten, keys, found.ln_bf_hd_curn, sweeping, budget, progress)
+    skies = Family.of(model, small.positions, "scrambles"), random_keys(scrambling, scrambles)
+    table, order = sweep(chains, whiten, *skies, found.ln_bf_hd_curn, sweeping, budget, progress)
 
     problems += found.problems
     if not table.passed.all():

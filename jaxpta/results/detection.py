@@ -13,9 +13,10 @@ from jaxpta.likelihood import Model, Process
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.posterior import Interval, Posterior
 from jaxpta.results.text import describe, plain
+from jaxpta.significance.families import scramble_positions
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.significance.pvalue import PValue, p_value
-from jaxpta.significance.sweep import Scrambles, scramble_positions
+from jaxpta.significance.sweep import Scrambles
 from jaxpta.spectra import YEAR
 
 if TYPE_CHECKING:

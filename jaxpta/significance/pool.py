@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxpta.inference.chains import CHAINS, Chains
 from jaxpta.inference.diagnostics import chain_error, effective_size, log_mean
+from jaxpta.likelihood import Model
 
 # The chains are extended for the sweep up to this multiple of their length.
 _MOST_GROWTH = 4
@@ -11,29 +12,35 @@ _FEW_WEIGHTS = 20
 
 
 class DrawPool:
-    """The chains' draws in a random order, so that any first part is a fair sample."""
+    """(chain, draw) `values` in a random order, so that any first part is a fair sample.
 
-    def __init__(self, chains: Chains, rng: np.random.Generator, max_draws: int):
-        self.chains, self._rng = chains, rng
-        self.limit = min(max_draws, _MOST_GROWTH * len(chains))
-        self.order = np.empty((0, 2), dtype=int)
-        self._sizes: list[int] = []
-        self._take_new()
+    The order goes on from that of an earlier pool, `begun`. A chain has at most `limit` draws.
+    """
 
-    def _take_new(self) -> None:
-        values = self.chains.values
-        new = np.indices(values.shape[:2])[:, :, len(self.order) // len(values) :].reshape(2, -1)
+    def __init__(
+        self,
+        model: Model,
+        values: np.ndarray,
+        rng: np.random.Generator,
+        begun: np.ndarray | None = None,
+    ):
+        self._own, self._rng, self.limit = np.prod(model.local_shape), rng, values.shape[1]
+        self.order = np.empty((0, 2), dtype=int) if begun is None else begun
+        self._take(values)
+
+    def _take(self, values: np.ndarray) -> None:
+        new = np.indices(values.shape[:2])[:, :, len(self.order) // CHAINS :].reshape(2, -1)
         self.order = np.concatenate([self.order, self._rng.permutation(new.T)])
         self.draws = values[*self.order.T]
-        self._sizes.append(len(self.order))
+        # The counts at which the order has used up a first part of every chain.
+        reach = CHAINS * (np.maximum.accumulate(self.order[:, 1]) + 1)
+        self._sizes = reach[reach == np.arange(len(reach)) + 1].tolist()
         # Short of a whole series, no weight is taken to decorrelate faster than the slowest common
         # parameter.
-        shared = values[..., np.prod(self.chains.target.model.local_shape) :]
-        self._autocorrelation = len(self.order) / effective_size(shared).min()
+        self._autocorrelation = len(self.order) / effective_size(values[..., self._own :]).min()
 
     def grow(self) -> None:
-        self.chains.extend(min(len(self.chains) // 2, self.limit - len(self.chains)))
-        self._take_new()
+        raise NotImplementedError("Stored draws are already at their limit.")
 
     def mean(self, log_weights: np.ndarray) -> tuple[float, float, float]:
         """ln of the mean weight of the first draws; its error; and a cautious error.
@@ -57,3 +64,15 @@ class DrawPool:
             error = max(error, log_normal)
         # Real log-weights have a lighter upper tail than a normal distribution.
         return value, error, 0.8 * log_normal
+
+
+class GrowingPool(DrawPool):
+    """The draws of running chains, which are extended on demand up to `max_draws` each."""
+
+    def __init__(self, chains: Chains, rng: np.random.Generator, max_draws: int):
+        super().__init__(chains.target.model, chains.values, rng)
+        self._chains, self.limit = chains, min(max_draws, _MOST_GROWTH * len(chains))
+
+    def grow(self) -> None:
+        self._chains.extend(min(len(self._chains) // 2, self.limit - len(self._chains)))
+        self._take(self._chains.values)

@@ -5,13 +5,14 @@ times one factor for the draw and one for the sky. Accurate determinants, at ent
 their weight, fit the sky's factor and measure its error, and replace the entries that they cover.
 """
 
-import jax
 import numpy as np
 import scipy.special
 
 from jaxpta.inference.ratios import Ratios
+from jaxpta.likelihood.modes import Template
 from jaxpta.running import parallel_map
 
+REFERENCES = 2
 _FIRST_CHECKS = 8
 # In ln BF, the standard error that a sky's approximate determinants may leave.
 _TOLERANCE = 0.011
@@ -22,24 +23,25 @@ _TINY = 1e-9
 class WeightTable:
     """Rows are skies and columns are draws. Sky `i` uses the first `used[i]` draws.
 
-    The draws' factors come from the `references`, which are other skies of the same family.
+    `skies` starts with one for each of the `keys`, and ends with `REFERENCES` others of the same
+    family. Those give the draws' factors, which all tables with these references share.
     """
 
-    def __init__(self, ratios: Ratios, crosses: np.ndarray, references: np.ndarray):
-        self._ratios = ratios
-        self._crosses = jax.device_put(np.concatenate([crosses, references]))
-        self._references = len(crosses) + np.arange(len(references))
-        self._reference_squares = (references**2).sum(0)
+    def __init__(
+        self, ratios: Ratios, skies: Template, keys: np.ndarray, draw_factors: dict[int, float]
+    ):
+        self._ratios, self._skies, self._draw_factors = ratios, skies, draw_factors
+        self._references = np.arange(len(skies.cross))[-REFERENCES:]
+        self._reference_squares = (np.asarray(skies.cross)[-REFERENCES:] ** 2).sum(0)
+        self._rngs = list(map(np.random.default_rng, keys))
         self._draws: np.ndarray = np.empty((0, 0))
-        self._draw_factors = np.empty(0)
-        self._gains, self._rough, self._accurate = np.empty((3, len(crosses), 0))
-        self.used = np.zeros(len(crosses), dtype=int)
+        self._gains, self._rough, self._accurate = np.empty((3, len(keys), 0))
+        self.used = np.zeros(len(keys), dtype=int)
 
     def fill(self, goals: np.ndarray, draws: np.ndarray) -> None:
         """Bring each sky up to its goal, a number of `draws`. That list may grow between calls."""
-        self._draws, known = draws, len(self._draw_factors)
-        if (more := goals.max() - known) > 0:
-            self._draw_factors = np.pad(self._draw_factors, (0, more))
+        self._draws = draws
+        if (more := goals.max() - self._gains.shape[1]) > 0:
             self._gains, self._rough, self._accurate = (
                 np.pad(table, ((0, 0), (0, more)), constant_values=np.nan)
                 for table in (self._gains, self._rough, self._accurate)
@@ -50,31 +52,37 @@ class WeightTable:
             if not len(skies):
                 return
             draw = self._ratios.whiten(draws[index])
-            if index >= known:
-                log_det = self._ratios.log_dets(draw, self._crosses, self._references).sum()
+            if index not in self._draw_factors:
+                log_det = self._ratios.log_dets(draw, self._skies, self._references).sum()
                 trace = (self._reference_squares * np.asarray(draw.pair_weights)).sum()
                 self._draw_factors[index] = (log_det - _TINY / 2) / (trace + _TINY)
-            gains, traces = self._ratios.gains_and_traces(draw, self._crosses, skies)
+            gains, traces = self._ratios.gains_and_traces(draw, self._skies, skies)
             self._gains[skies, index] = gains
             self._rough[skies, index] = traces * self._draw_factors[index]
 
         parallel_map(column, range(self.used.min(), goals.max()))
         self.used = np.maximum(self.used, goals)
 
-    def log_weights(self) -> list[np.ndarray]:
-        """The best present values for each sky."""
-        return [self._row(sky)[0] for sky in range(len(self.used))]
+    def log_weights(self, sky: int) -> np.ndarray:
+        """The best present values."""
+        return self._row(sky)[0]
 
-    def check(self, rng: np.random.Generator) -> np.ndarray:
-        """Add accurate determinants until the others cost each ln BF little; return that error."""
-        while True:
-            rows = [self._row(sky) for sky in range(len(self.used))]
-            # A sky's own few residuals can be small by chance, so all skies' set a floor.
-            everyone = np.concatenate([residuals for _, residuals in rows])
-            everyone = everyone[np.isfinite(everyone)]
-            floor = np.sqrt(everyone @ everyone / max(1, len(everyone) - len(rows)))
-            wanted, errors = np.zeros(self._gains.shape, dtype=bool), np.zeros(len(rows))
-            for sky, (log_weights, residuals) in enumerate(rows):
+    def scatter(self) -> float:
+        """The typical error of the fitted form, over all skies."""
+        residuals = np.concatenate([self._row(sky)[1] for sky in range(len(self.used))])
+        residuals = residuals[np.isfinite(residuals)]
+        return float(np.sqrt(residuals @ residuals / max(1, len(residuals) - len(self.used))))
+
+    def check(self, skies: np.ndarray, floor: float) -> np.ndarray:
+        """Add accurate determinants until the others cost each ln BF little; return that error.
+
+        A sky's own few residuals can be small by chance, so their scatter has a `floor`.
+        """
+        errors, pending = np.zeros(len(self.used)), skies
+        while len(pending):
+            wanted = np.zeros(self._gains.shape, dtype=bool)
+            for sky in pending:
+                log_weights, residuals = self._row(sky)
                 unchecked = np.flatnonzero(np.isnan(self._accurate[sky, : self.used[sky]]))
                 weights, checks = scipy.special.softmax(log_weights)[unchecked], len(residuals)
                 errors[sky], more = np.inf if len(unchecked) else 0.0, _FIRST_CHECKS
@@ -83,16 +91,16 @@ class WeightTable:
                     errors[sky] = scatter * np.sqrt(weights.sum() ** 2 / checks + weights @ weights)
                     more = max(2, checks // 3)
                 if errors[sky] > _TOLERANCE:
-                    lots = log_weights[unchecked] + rng.gumbel(size=len(unchecked))
+                    lots = log_weights[unchecked] + self._rngs[sky].gumbel(size=len(unchecked))
                     wanted[sky, unchecked[np.argsort(-lots)[:more]]] = True
-            if not wanted.any():
-                return np.hypot(errors, self._ratios.error)
             self._evaluate(wanted)
+            pending = np.flatnonzero(wanted.any(axis=1))
+        return np.hypot(errors[skies], self._ratios.error)
 
     def _evaluate(self, wanted: np.ndarray) -> None:
         def column(index: int) -> None:
             skies, draw = np.flatnonzero(wanted[:, index]), self._ratios.whiten(self._draws[index])
-            log_dets = self._ratios.log_dets(draw, self._crosses, skies)
+            log_dets = self._ratios.log_dets(draw, self._skies, skies)
             # NaN marks an unchecked entry, so a failed one must not stay NaN.
             self._accurate[skies, index] = np.where(np.isnan(log_dets), np.inf, log_dets)
 

@@ -3,6 +3,7 @@ import pytest
 
 import jaxpta
 from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.likelihood.modes import Template
 from tests import oracles
 
 
@@ -14,13 +15,14 @@ def test_approximate_ratios_equal_dense_ones_within_their_stated_error(log10_A):
     draws = np.asarray(model.parameters(injection)) + rng.normal(0, 0.1, (24, len(model.names)))
     pattern = oracles.hellings_downs(small.positions)
     cross = pattern - np.eye(20)
-    ratios = Ratios.calibrate(Whitener(model), draws[:12], np.array([cross] * 12))
+    ratios = Ratios.calibrate(Whitener(model), draws[:12], Template(np.array([cross] * 12)))
     # A weak signal lets most modes go, and a loud one does not.
     assert (ratios.strong_modes < 300) == (log10_A < -14)
     dense = [
         oracles.dense_log_ratios(small, model.named(draw), [pattern], 14) for draw in draws[12:]
     ]
     assert (
-        np.sqrt(np.mean((ratios(draws[12:], cross[None]) - dense) ** 2)) < 2.5 * ratios.error + 1e-6
+        np.sqrt(np.mean((ratios(draws[12:], Template(cross[None])) - dense) ** 2))
+        < 2.5 * ratios.error + 1e-6
     )
     assert ratios.error < 0.012

@@ -8,6 +8,7 @@ import jaxpta
 from jaxpta import FreeSpectrum, Model, Process
 from jaxpta.inference.ratios import Ratios, Whitener
 from jaxpta.inference.target import Target
+from jaxpta.likelihood.modes import Template
 from tests import oracles
 
 
@@ -119,9 +120,9 @@ def test_the_sweeps_ratios_equal_exact_ones_within_their_stated_error(log10_A, b
     draws = np.asarray(model.parameters(injection)) + rng.normal(0, 0.03, (24, len(model.names)))
     whiten, cross = Whitener(model), np.asarray(model.cross[0])
     assert whiten(draws[0]).modes.data.shape[-1] == bins
-    ratios = Ratios.calibrate(whiten, draws[:12], np.array([cross] * 12))
+    ratios = Ratios.calibrate(whiten, draws[:12], Template(np.array([cross] * 12)))
     exact = [jax.vmap(m.log_likelihood)(draws[12:]) for m in (model, Model(array, Process("curn")))]
-    errors = ratios(draws[12:], cross[None])[:, 0] - (exact[0] - exact[1])
+    errors = ratios(draws[12:], Template(cross[None]))[:, 0] - (exact[0] - exact[1])
     assert np.sqrt(np.mean(errors**2)) < ratios.error < 0.008
 
 

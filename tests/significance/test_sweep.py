@@ -7,7 +7,9 @@ import jaxpta
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.ratios import Ratios, Whitener
 from jaxpta.inference.target import Target
+from jaxpta.likelihood.modes import Template
 from jaxpta.significance import sweep as sweeping
+from jaxpta.significance.families import Family
 from tests import oracles
 
 
@@ -33,7 +35,11 @@ def run(detection, keys, seed, max_draws=10_000):
     model, rng = detection.model(), np.random.default_rng(seed)
     chains = Chains(Target.uncorrelated(model), rng).tune()
     chains.extend(250)
-    return sweeping.sweep(chains, Whitener(model), keys, detection.ln_bf_hd_curn, rng, max_draws)[0]
+    family, observed = (
+        Family.of(model, detection.array.positions, "scrambles"),
+        detection.ln_bf_hd_curn,
+    )
+    return sweeping.sweep(chains, Whitener(model), family, keys, observed, rng, max_draws)[0]
 
 
 def pulls(first, second, count):
@@ -75,7 +81,9 @@ def test_without_a_signal_the_count_is_that_of_all_draws_at_a_fraction_of_the_co
     draws = jax.vmap(model.space.complete)(result.curn.draws.reshape(-1, len(model.names)))
     crosses = [oracles.hellings_downs(result.scramble_positions(i)) - np.eye(8) for i in range(60)]
     exact = Ratios(Whitener(model), 1e-8, len(model.kernel.live), 0.0, 0.0)
-    ln_bf = logsumexp(exact(np.asarray(draws), np.array(crosses)), axis=0) - np.log(len(draws))
+    ln_bf = logsumexp(exact(np.asarray(draws), Template(np.array(crosses))), axis=0) - np.log(
+        len(draws)
+    )
     assert ln_bf.std() < 0.15
     lead = ln_bf - result.ln_bf_hd_curn.value  # within 1e-5, a sky ties with the true one
     assert (lead > 1e-5).sum() <= result.significance.exceed <= (lead > -1e-5).sum()
