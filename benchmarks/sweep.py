@@ -12,7 +12,6 @@ from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
-from jaxpta.significance.families import Family, random_keys
 from jaxpta.significance.sweep import sweep
 
 if __name__ == "__main__":
@@ -20,7 +19,7 @@ if __name__ == "__main__":
     rng = np.random.default_rng(0)
     chains = Chains(Target.uncorrelated(model), rng).tune()
     chains.converge(1000, 10_000)
-    keys, draws = scramble_keys(rng, 1000), chains.values[0]
+    keys, draws = random_keys(rng, 1000), chains.values[0]
     (table, _), seconds = timed(
         sweep, chains, Whitener(model), keys, Estimate(5.17, 0.07), rng, 10_000
     )

@@ -6,13 +6,14 @@ import jax
 
 from jaxpta import astro, priors, sky
 from jaxpta.data import BinnedArray, CompressedArray, Pulsar, PulsarArray, compress, load
+from jaxpta.data.scramble_files import read_scrambles, write_scrambles
 from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.inference.quadrature import quadrature_evidence
 from jaxpta.inference.tempering import Tempered, power_shift, temper
 from jaxpta.likelihood import Model, Process
-from jaxpta.pipelines import detect, fit_astro, run_study
-from jaxpta.results import AstroFit, Detection, Study, open_result
-from jaxpta.significance import optimal_statistic
+from jaxpta.pipelines import detect, fit_astro, null_distribution, run_study
+from jaxpta.results import AstroFit, Detection, Significance, Study, open_result
+from jaxpta.significance import independent_skies, optimal_statistic, sensitivity
 from jaxpta.simulate import (
     Population,
     Simulation,
@@ -47,6 +48,7 @@ __all__ = [
     "Process",
     "Pulsar",
     "PulsarArray",
+    "Significance",
     "Simulation",
     "Study",
     "Tempered",
@@ -55,20 +57,25 @@ __all__ = [
     "detect",
     "draw_population",
     "fit_astro",
+    "independent_skies",
     "inject",
     "ipta_errors",
     "load",
+    "null_distribution",
     "open_result",
     "optimal_statistic",
     "power_shift",
     "priors",
     "quadrature_evidence",
     "read_population",
+    "read_scrambles",
     "run_study",
+    "sensitivity",
     "simulate_array",
     "simulate_binned",
     "simulate_like",
     "sky",
     "sky_residuals",
     "temper",
+    "write_scrambles",
 ]

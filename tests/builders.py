@@ -1,7 +1,9 @@
 """Small pulsars and files to test on."""
 
 import json
+from dataclasses import fields, is_dataclass
 
+import jax
 import numpy as np
 import pyarrow as pa
 from pyarrow import feather
@@ -73,3 +75,20 @@ def typical_values(pulsars, seed=0, common=("gw",)):
         values[f"{prefix}_log10_A"] = rng.uniform(-14.5, -13.0)
         values[f"{prefix}_gamma"] = rng.uniform(2.0, 5.0)
     return values
+
+
+SMALL_NULLS = {"scrambles": 50, "phase_shifts": 30, "os_draws": 3000, "simulations": 2000}
+
+
+def flattened(value):
+    if is_dataclass(value):
+        return {field.name: flattened(getattr(value, field.name)) for field in fields(value)}
+    return value
+
+
+def assert_same_nulls(first, second):
+    """To rounding, which depends on the shapes of batches."""
+    tables = [jax.tree.flatten((r.sweeps, r.samples, r.contributions)) for r in (first, second)]
+    assert tables[0][1] == tables[1][1]
+    for one, other in zip(tables[0][0], tables[1][0], strict=True):
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-9)

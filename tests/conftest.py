@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 import jaxpta
+from tests.builders import SMALL_NULLS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
@@ -26,3 +27,19 @@ def simulation():
 @pytest.fixture(scope="session")
 def detection(simulation):
     return jaxpta.detect(simulation, scrambles=40, seed=1, common_bins=4, red_bins=30)
+
+
+@pytest.fixture(scope="session")
+def significance(detection):
+    return jaxpta.null_distribution(detection, **SMALL_NULLS)
+
+
+@pytest.fixture
+def cluster():
+    """Two Dask workers on loopback. As threads of this process, they need compile nothing anew."""
+    distributed = pytest.importorskip("distributed")
+    address = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=False, **address
+    ) as running:
+        yield running

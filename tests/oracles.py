@@ -80,8 +80,8 @@ def time_domain_log_likelihood(pulsars, values, red_bins, common=()):
     return log_normal(data, white + fourier @ prior @ fourier.T) - log_normal(data, white)
 
 
-def dense_log_ratios(small, values, correlations, common_bins):
-    """ln L with each correlation matrix minus ln L with none, on all the common columns."""
+def dense_modes(small, values, common_bins):
+    """Each pulsar's whitened response to the common columns, and its whitened data."""
     columns = 2 * common_bins
     common = variances(values["gw_log10_A"], values["gw_gamma"], common_bins, small.span)
     roots, xs = [], []
@@ -94,29 +94,48 @@ def dense_log_ratios(small, values, correlations, common_bins):
         rotation, root = np.linalg.qr(response)
         roots.append(root)
         xs.append(rotation.T @ np.linalg.solve(factor, data))
-    roots, y = np.concatenate(roots), np.concatenate(xs)
-    products = (roots @ roots.T).reshape(len(small), columns, len(small), columns)
-    ratios = []
-    for correlation in correlations:
-        cross = correlation - np.eye(len(small))
-        covariance = (products * cross[:, None, :, None]).reshape(len(y), len(y))
-        np.fill_diagonal(covariance, 1.0)
-        ratios.append(log_normal(y, covariance) + y @ y / 2)
-    return np.array(ratios)
+    return np.array(roots), np.concatenate(xs)
+
+
+def dense_coupling(roots, correlation, phases=None):
+    """`M`, with each pulsar's sines and cosines of `2 pi f t` shifted by its `phases`."""
+    if phases is not None:
+        c, s = np.cos(phases)[:, None], np.sin(phases)[:, None]
+        sine, cosine = roots[..., ::2], roots[..., 1::2]
+        roots = np.stack([c * sine - s * cosine, s * sine + c * cosine], -1).reshape(roots.shape)
+    flat, size = np.concatenate(roots), roots.shape[1]
+    return flat @ flat.T * (correlation - np.eye(len(roots))).repeat(size, 0).repeat(size, 1)
+
+
+def dense_statistics(coupling, y):
+    """The log-likelihood ratio, and the optimal statistic's S/N."""
+    ratio = log_normal(y, coupling + np.eye(len(y))) + y @ y / 2
+    return ratio, y @ coupling @ y / np.sqrt(2 * (coupling**2).sum())
+
+
+def dense_log_ratios(small, values, correlations, common_bins, phases=None):
+    """ln L with each correlation matrix minus ln L with none, on all the common columns."""
+    roots, y = dense_modes(small, values, common_bins)
+    pairs = zip(correlations, [None] * len(correlations) if phases is None else phases, strict=True)
+    return np.array([dense_statistics(dense_coupling(roots, *pair), y)[0] for pair in pairs])
 
 
 @threadpool_limits.wrap(limits=1)
+def dense_bayes_factors(result, order, counts, patterns, phases=None):
+    """ln BF of some skies, each on the first `counts` of a detection's draws in this `order`."""
+    table, bins = np.full((len(counts), counts.max()), -np.inf), result.settings["common_bins"]
+    for place, (chain, draw) in enumerate(order[: counts.max()]):
+        values = dict(zip(result.curn.names, result.curn.draws[chain, draw], strict=True))
+        rows = counts > place
+        shifts = None if phases is None else phases[rows]
+        table[rows, place] = dense_log_ratios(result.array, values, patterns[rows], bins, shifts)
+    return scipy.special.logsumexp(table, axis=1) - np.log(counts)
+
+
 def dense_scramble_bayes_factors(result, skies):
     """ln BF of some scrambles of a result, on the very draws that the sweep used."""
-    skies, counts = np.array(skies), result.scrambles.draws[skies]
     patterns = np.array([hellings_downs(result.scramble_positions(sky)) for sky in skies])
-    table = np.full((len(skies), counts.max()), -np.inf)
-    for place, (chain, draw) in enumerate(result.draw_order[: counts.max()]):
-        values = dict(zip(result.curn.names, result.curn.draws[chain, draw], strict=True))
-        table[counts > place, place] = dense_log_ratios(
-            result.array, values, patterns[counts > place], result.settings["common_bins"]
-        )
-    return scipy.special.logsumexp(table, axis=1) - np.log(counts)
+    return dense_bayes_factors(result, result.draw_order, result.scrambles.draws[skies], patterns)
 
 
 def gauss_legendre(low, high, count):

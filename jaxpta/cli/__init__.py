@@ -7,7 +7,7 @@ import jax
 import platformdirs
 import typer
 
-from jaxpta.cli import astrophysics, detection, skies
+from jaxpta.cli import astrophysics, detection, significance, skies
 from jaxpta.cli.output import BAD_INPUT
 from jaxpta.errors import InputError
 
@@ -20,8 +20,8 @@ def _() -> None:
 
 
 app.command()(detection.detect)
+app.command()(significance.significance)
 app.command()(detection.compress)
-
 app.command()(skies.simulate)
 app.command()(skies.study)
 app.command()(skies.study_paper)

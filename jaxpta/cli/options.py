@@ -23,3 +23,6 @@ Pulsars = Annotated[
     list[str] | None, typer.Option("--pulsar", help="Use only this pulsar. Repeat for more.")
 ]
 Mjd = Annotated[tuple[float, float] | None, typer.Option(help="Use only TOAs in this range.")]
+Scheduler = Annotated[
+    str | None, typer.Option(help="Work on the Dask cluster whose scheduler has this address.")
+]

@@ -11,7 +11,7 @@ import rich.progress
 import typer
 
 from jaxpta.errors import ConvergenceWarning
-from jaxpta.results.storage import Result
+from jaxpta.results.base import Result
 from jaxpta.running import Progress
 
 BAD_INPUT, NOT_CONVERGED = 2, 3

@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 import jaxpta
-from jaxpta.cli.options import MaxDraws, Noise, Out, Overwrite, Seed
+from jaxpta.cli.options import MaxDraws, Noise, Out, Overwrite, Scheduler, Seed
 from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
 from jaxpta.data.dictionaries import files_in, read_dictionary
 from jaxpta.data.writing import write_pulsar
@@ -102,12 +102,13 @@ def _paths(
 def study(
     config: Annotated[Path, typer.Argument(help="A TOML file of arrays, skies and noise levels.")],
     out: Out,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Bayes factors of black-hole skies and their isotropic twins, over a grid. It resumes."""
     require_writable(paths_in(out := out.expanduser()), overwrite)
     with progress_bars() as progress:
-        result = jaxpta.run_study(config, out / CELLS, progress)
+        result = jaxpta.run_study(config, out / CELLS, progress, scheduler)
     deliver(result, out, overwrite)
 
 

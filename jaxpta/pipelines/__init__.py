@@ -2,6 +2,7 @@
 
 from jaxpta.pipelines.astrophysics import fit_astro
 from jaxpta.pipelines.detection import detect
+from jaxpta.pipelines.significance import null_distribution
 from jaxpta.pipelines.study import run_study
 
-__all__ = ["detect", "fit_astro", "run_study"]
+__all__ = ["detect", "fit_astro", "null_distribution", "run_study"]

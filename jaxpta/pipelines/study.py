@@ -2,17 +2,17 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from jaxpta.cluster import run_tasks
 from jaxpta.data import BinnedArray, Prepared
 from jaxpta.errors import announced
 from jaxpta.files import PathLike, atomic, require_writable
@@ -21,7 +21,7 @@ from jaxpta.inference.ratios import Whitener
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
 from jaxpta.results.study import FACTORS, Study
-from jaxpta.running import Progress, package_versions, parallel_map, silent
+from jaxpta.running import Progress, package_versions, silent
 from jaxpta.simulate.design import Cell, Design
 from jaxpta.spectra import LOG10_PSD_RANGE
 
@@ -54,54 +54,55 @@ def analyse(design: Design, cell: Cell) -> dict[str, Any]:
     return record | {"cell": cell._asdict(), "seconds": time.perf_counter() - start}
 
 
-def kept(path: Path, max_draws: int, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The record that `work` gives, from `path` if this release has put it there whole.
+def recalled(path: Path, max_draws: int) -> dict[str, Any] | None:
+    """The record at `path`, if this release has put it there whole.
 
-    One with `problems` is tried again only with more draws.
+    One with `problems` is dropped once there are more draws to try.
     """
-    release = version("jaxpta")
     with suppress(FileNotFoundError, ValueError):
         record = json.loads(path.read_bytes())
-        if record["jaxpta"] == release and (
-            not record["problems"] or record["max_draws"] >= max_draws
-        ):
-            return record
-    record = work() | {"jaxpta": release, "max_draws": max_draws}
+        final = not record["problems"] or record["max_draws"] >= max_draws
+        return record if final and record["jaxpta"] == version("jaxpta") else None
+    return None
+
+
+def kept(path: Path, max_draws: int, record: dict[str, Any]) -> dict[str, Any]:
+    record = record | {"jaxpta": version("jaxpta"), "max_draws": max_draws}
     with atomic([path], overwrite=True) as (draft,):
         draft.write_text(json.dumps(record), encoding="utf-8")
     return record
-
-
-def record_of(design: Design, cell: Cell, folder: Path | None) -> dict[str, Any]:
-    work = partial(analyse, design, cell)
-    return kept(folder / f"{design.key(cell)}.json", design.max_draws, work) if folder else work()
 
 
 def run_study(
     config: PathLike | Mapping[str, Any] | Design,
     checkpoint: PathLike | None = None,
     progress: Progress = silent,
+    scheduler: str | None = None,
 ) -> Study:
     """Simulate and analyse the grid that a TOML file, or the same as a mapping, describes.
 
     Each finished cell is kept in the folder `checkpoint`, and is never worked out again: a killed
-    study resumes, and a grown one adds only its new cells.
+    study resumes, and a grown one adds only its new cells. The cells go to the workers of a Dask
+    `scheduler`, if there is one.
     """
     design = config if isinstance(config, Design) else Design.of(config)
     folder = None if checkpoint is None else Path(checkpoint).expanduser()
     if folder:
         require_writable([folder / "cell.json"], overwrite=True)
-    cells, done = design.cells, count(1)
+    cells, records = design.cells, {}
+    paths = {cell: folder / f"{design.key(cell)}.json" for cell in cells} if folder else {}
+    for cell, path in paths.items():
+        if record := recalled(path, design.max_draws):
+            records[cell] = record
 
-    def run(cell: Cell) -> dict[str, Any]:
-        record = record_of(design, cell, folder)
-        progress("Cells", next(done) / len(cells))
-        return record
+    def finished(cell: Cell, record: dict[str, Any]) -> None:
+        records[cell] = kept(paths[cell], design.max_draws, record) if paths else record
+        progress("Cells", len(records) / len(cells))
 
-    progress("Cells", 0.0)
+    progress("Cells", len(records) / len(cells))
     # Whole realisations first, so that a fault in any array or sky shows early.
-    order = sorted(cells, key=lambda cell: cell.realisation)
-    records = dict(zip(order, parallel_map(run, order), strict=True))
+    order = sorted((cell for cell in cells if cell not in records), key=lambda c: c.realisation)
+    run_tasks(partial(analyse, design), order, finished, scheduler)
     failed = [
         f"{', '.join(f'{name} {value}' for name, value in cell._asdict().items())}: {problem}"
         for cell in cells

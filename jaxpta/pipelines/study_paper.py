@@ -1,6 +1,5 @@
 """Every figure of Cornish & Sampson (2016): the study's grid, and one data set's scrambles."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +9,9 @@ from jaxpta import sky
 from jaxpta.errors import announced
 from jaxpta.files import atomic, require_writable
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.pipelines.study import CELLS, bayes_factors, kept, record_of, run_study
+from jaxpta.pipelines.study import CELLS, bayes_factors, kept, recalled, run_study
 from jaxpta.results.storage import paths_in
+from jaxpta.results.study import Study
 from jaxpta.results.study_paper import (
     ARRAYS,
     FIGURES,
@@ -53,10 +53,10 @@ def design(full: bool, seed: int = 0, max_draws: int = MAX_DRAWS) -> Design:
     )
 
 
-def _example(grid: Design, folder: Path) -> Cell:
+def _example(grid: Design, study: Study) -> Cell:
     """The full sky in 20 pulsars whose ln BF against the diagonal model is nearest the paper's."""
     cells = [cell for cell in grid.cells if cell[:3] == (MANY, FULL, "population")]
-    ln_bf = [record_of(grid, cell, folder)["ln_bf_hd_curn"][0] for cell in cells]
+    ln_bf = [study.table.ln_bf_hd_curn.sel(cell._asdict()).item() for cell in cells]
     return cells[np.abs(np.subtract(ln_bf, _TRUE_LN_BF)).argmin()]
 
 
@@ -66,7 +66,8 @@ def _scrambled(
     data, rng = grid.data(cell), np.random.default_rng(grid.seed)
     near = [perturbed(data.positions, angle, rng) for angle in np.linspace(0, 1.2, count) ** 1.5]
     near += list(perturbed(np.zeros((count // 3, len(data), 3)), 1.0, rng))
-    skies = [*near, *(independent_skies(data.positions, rng) if independent else [])]
+    others = independent_skies(data.positions, 0.0, 1000 * independent, grid.seed, signed=True)
+    skies = [*near, *others.positions]
     found, chains, whiten = bayes_factors(grid, data, rng)
     if problems := found["problems"]:
         return found
@@ -94,11 +95,11 @@ def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -
     study = run_study(grid, folder / CELLS, progress)
     if not study.converged:
         return study.problems
-    cell, count, runs = _example(grid, folder / CELLS), 3 * (grid.realisations + 2), []
+    cell, count, runs = _example(grid, study), 3 * (grid.realisations + 2), []
     for each in (cell, cell._replace(noise=3 * cell.noise)):
         path = folder / CELLS / f"scrambles-{count}-{grid.key(each)}-{each == cell}.json"
-        run = kept(
-            path, grid.max_draws, partial(_scrambled, grid, each, count, each == cell, progress)
+        run = recalled(path, grid.max_draws) or kept(
+            path, grid.max_draws, _scrambled(grid, each, count, each == cell, progress)
         )
         if run["problems"]:
             return announced(run["problems"])

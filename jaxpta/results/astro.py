@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from jaxpta.astro import Case, Parameters, Prior, UpperLimit, effective_rate
 from jaxpta.astro.predictions import Predictions, frequencies_for
 from jaxpta.astro.prior import NAMES
-from jaxpta.files import PathLike
 from jaxpta.inference.diagnostics import Convergence, Estimate, chain_error, effective_size
+from jaxpta.results.base import Result
 from jaxpta.results.posterior import Interval, Posterior
 from jaxpta.results.text import describe, plain
 
@@ -33,7 +32,7 @@ def with_rate(values: np.ndarray) -> dict[str, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AstroFit:
+class AstroFit(Result):
     """What a spectrum or a limit says about black-hole binaries. Check `converged` first.
 
     `ln_evidence` is relative to a perfect fit, or for a limit to no signal. `predictions` has the
@@ -53,10 +52,6 @@ class AstroFit:
     problems: tuple[str, ...]
     versions: dict[str, str]
     seconds: float
-
-    @property
-    def converged(self) -> bool:
-        return not self.problems
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -153,12 +148,6 @@ class AstroFit:
         from jaxpta.results import astro_plots  # matplotlib takes long to import
 
         return astro_plots.figure(self, name)
-
-    def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write `summary.json`, `result.nc` and `report.html` into `folder`: all or none."""
-        from jaxpta.results import storage
-
-        storage.save(self, Path(folder).expanduser(), overwrite)
 
     @property
     def title(self) -> str:

@@ -1,16 +1,15 @@
 """The result of `detect`: numbers with their errors, the draws behind them, and a verdict."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxpta.data import Prepared
-from jaxpta.files import PathLike
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.likelihood import Model, Process
 from jaxpta.priors import Fixed, Prior
+from jaxpta.results.base import Result
 from jaxpta.results.posterior import Interval, Posterior
 from jaxpta.results.text import describe, plain
 from jaxpta.significance.families import scramble_positions
@@ -26,7 +25,7 @@ COMMON = {"log10_A": "gw_log10_A", "gamma": "gw_gamma"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Detection:
+class Detection(Result):
     """What an array says about a gravitational-wave background. Check `converged` first.
 
     `ln_evidence` has the keys noise, curn and hd.
@@ -54,11 +53,6 @@ class Detection:
     injection: dict[str, float]
     versions: dict[str, str]
     seconds: float
-
-    @property
-    def converged(self) -> bool:
-        """Whether every chain mixed and every estimate reached its target error."""
-        return not self.problems
 
     @property
     def significance(self) -> PValue:
@@ -131,12 +125,6 @@ class Detection:
         from jaxpta.results import plots  # matplotlib takes long to import
 
         return plots.figure(self, name)
-
-    def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write `summary.json`, `result.nc` and `report.html` into `folder`: all or none."""
-        from jaxpta.results import storage
-
-        storage.save(self, Path(folder).expanduser(), overwrite)
 
     def __repr__(self) -> str:
         heading = f"{len(self.array)} pulsars over {self.array.span / YEAR:.1f} yr"

@@ -13,16 +13,17 @@ from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
 from jaxpta.inference.diagnostics import MAX_R_HAT
 from jaxpta.results.detection import COMMON, Detection
 from jaxpta.results.posterior import Posterior
+from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.sky import hellings_downs_curve
 from jaxpta.spectra import YEAR
 
-_HD, _CURN, _TRUE = "#0b62a4", "#d9822b", "#222222"
+HD, _CURN, TRUE = "#0b62a4", "#d9822b", "#222222"
 _LABELS = {"gw_log10_A": r"$\log_{10} A$", "gw_gamma": r"$\gamma$"}
-_LN_BF = "ln BF against no correlations"
+LN_BF = "ln BF against no correlations"
 
 
 def _posteriors(result: Detection) -> list[tuple[Posterior, str, str]]:
-    return [(result.curn, _CURN, "Uncorrelated"), (result.hd, _HD, "Hellings-Downs")]
+    return [(result.curn, _CURN, "Uncorrelated"), (result.hd, HD, "Hellings-Downs")]
 
 
 def _free_common(result: Detection) -> list[str]:
@@ -46,7 +47,7 @@ def spectrum(figure: Figure, result: Detection) -> None:
         axes.fill_between(frequencies * 1e9, low, high, color=colour, alpha=0.22, linewidth=0)
         axes.loglog(frequencies * 1e9, median, color=colour, label=label)
     if result.injection:
-        axes.loglog(frequencies * 1e9, strain(result.injection)[0], "--", c=_TRUE, label="Injected")
+        axes.loglog(frequencies * 1e9, strain(result.injection)[0], "--", c=TRUE, label="Injected")
     axes.set(xlabel="Frequency (nHz)", ylabel="Characteristic strain")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -78,11 +79,11 @@ def corner(figure: Figure, result: Detection) -> None:
         grid[-1, index].set_xlabel(_LABELS[name])
         if name in result.injection:
             for axes in grid[index:, index]:
-                axes.axvline(result.injection[name], ls="--", c=_TRUE, lw=1, label="Injected")
+                axes.axvline(result.injection[name], ls="--", c=TRUE, lw=1, label="Injected")
     if len(names) == 2:
         grid[1, 0].set_ylabel(_LABELS[names[1]])
         if names[1] in result.injection:
-            grid[1, 0].axhline(result.injection[names[1]], ls="--", c=_TRUE, lw=1)
+            grid[1, 0].axhline(result.injection[names[1]], ls="--", c=TRUE, lw=1)
         grid[0, 1].axis("off")
     grid[0, -1].legend(*grid[0, 0].get_legend_handles_labels(), frameon=False)
 
@@ -100,11 +101,15 @@ def contours(
 
 def correlations(figure: Figure, result: Detection) -> None:
     """Pair correlations in bins of angle. The error bars hold for uncorrelated pulsars."""
-    axes, binned, angles = figure.subplots(), result.correlations, np.linspace(0, 180, 181)
+    draw_correlations(figure.subplots(), result.correlations)
+
+
+def draw_correlations(axes: Axes, binned: BinnedCorrelations) -> None:
+    angles = np.linspace(0, 180, 181)
     curve = hellings_downs_curve(np.cos(np.radians(angles)))
     axes.axhline(0, color="0.75", linewidth=1)
-    axes.plot(angles, curve, "--", color=_TRUE, label="Hellings-Downs")
-    axes.errorbar(binned.angle, binned.correlation, binned.error, fmt="o", color=_HD, label="Data")
+    axes.plot(angles, curve, "--", color=TRUE, label="Hellings-Downs")
+    axes.errorbar(binned.angle, binned.correlation, binned.error, fmt="o", color=HD, label="Data")
     axes.set(xlabel="Angle between pulsars (degrees)", ylabel="Correlation")
     axes.set(xlim=(0, 180), xticks=range(0, 181, 30))
     axes.legend(frameon=False, loc="upper center")
@@ -115,9 +120,9 @@ def scrambles(figure: Figure, result: Detection) -> None:
     axes, (value, error) = figure.subplots(), result.ln_bf_hd_curn
     null = result.scrambles.ln_bf[np.isfinite(result.scrambles.ln_bf)]
     axes.hist(null, 40, color="0.7", label="Scrambles")
-    axes.axvspan(value - error, value + error, color=_HD, alpha=0.25, linewidth=0)
-    axes.axvline(value, color=_HD, label="True sky")
-    axes.set(xlabel=_LN_BF, ylabel="Number of scrambles")
+    axes.axvspan(value - error, value + error, color=HD, alpha=0.25, linewidth=0)
+    axes.axvline(value, color=HD, label="True sky")
+    axes.set(xlabel=LN_BF, ylabel="Number of scrambles")
     axes.legend()
 
 
@@ -127,8 +132,8 @@ def match(figure: Figure, result: Detection) -> None:
     axes.plot(
         table.cross_match, table.ln_bf, ".", c="0.45", ms=3, rasterized=True, label="Scrambles"
     )
-    axes.axhline(result.ln_bf_hd_curn.value, color=_HD, label="True sky (match 1)")
-    axes.set(xlabel=r"Match $\bar{M}$", ylabel=_LN_BF)
+    axes.axhline(result.ln_bf_hd_curn.value, color=HD, label="True sky (match 1)")
+    axes.set(xlabel=r"Match $\bar{M}$", ylabel=LN_BF)
     axes.legend()
 
 
@@ -140,9 +145,9 @@ def traces(figure: Figure, result: Detection) -> None:
         axes.plot(result.curn.draws[..., result.curn.names.index(name)].T, lw=0.4, rasterized=True)
         axes.set_ylabel(_LABELS[name])
     rows[-1].set_xlabel("Draw")
-    last.plot(result.convergence.effective_size, result.convergence.r_hat, ".", color=_HD)
-    last.axhline(MAX_R_HAT, ls="--", color=_TRUE, linewidth=1)
-    last.axvline(MIN_EFFECTIVE_SIZE, ls="--", color=_TRUE, linewidth=1)
+    last.plot(result.convergence.effective_size, result.convergence.r_hat, ".", color=HD)
+    last.axhline(MAX_R_HAT, ls="--", color=TRUE, linewidth=1)
+    last.axvline(MIN_EFFECTIVE_SIZE, ls="--", color=TRUE, linewidth=1)
     last.set(xlabel="Effective sample size", ylabel=r"$\hat{R}$")
 
 

@@ -2,13 +2,14 @@
 
 import base64
 import io
+from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
 
-from jaxpta.results import astro_plots, plots, study_plots
-from jaxpta.results.astro import AstroFit
+from jaxpta.results import astro_plots, plots, significance_plots, study_plots
 from jaxpta.results.detection import Detection
+from jaxpta.results.significance import Significance
 from jaxpta.results.study import FACTORS, Study
 from jaxpta.spectra import YEAR
 
@@ -23,6 +24,13 @@ _TITLES = {
     "redshifts": "Mergers by redshift",
     "black_holes": "Black holes and bulges",
     "marginals": "Parameters",
+    "ln_bf": "Nulls of the Bayes factor",
+    "os_snr": "Nulls of the optimal statistic",
+    "independent": "Independent skies",
+    "patterns": "Patterns",
+    "frequencies": "By frequency",
+    "angles": "By angle",
+    "contributions": "By pulsar",
     **FACTORS,
 }
 _TEMPLATES = jinja2.Environment(
@@ -30,12 +38,16 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render(result: Detection | AstroFit | Study) -> str:
+def render(result: Any) -> str:
     """The report's HTML."""
     captions: dict[str, str | None]
     if isinstance(result, Detection):
         page, extra = "detection.html", {"years": result.array.span / YEAR}
         captions = {name: plots.PLOTS[name].__doc__ for name in plots.available(result)}
+    elif isinstance(result, Significance):
+        page, extra = "significance.html", {"years": result.detection.array.span / YEAR}
+        shown = significance_plots.available(result)
+        captions = {name: significance_plots.PLOTS[name].__doc__ for name in shown}
     elif isinstance(result, Study):
         page, extra, captions = "study.html", {}, dict.fromkeys(FACTORS, study_plots.CAPTION)
     else:

@@ -8,9 +8,11 @@ import xarray as xr
 
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike, atomic
-from jaxpta.results import astro_format, detection_format, study_format
+from jaxpta.results import astro_format, detection_format, significance_format, study_format
 from jaxpta.results.astro import AstroFit
+from jaxpta.results.base import Result
 from jaxpta.results.detection import Detection
+from jaxpta.results.significance import Significance
 from jaxpta.results.study import Study
 
 FORMAT_VERSION = 1
@@ -19,12 +21,16 @@ FILES = ("result.nc", "report.html", "summary.json")
 
 _FORMATS: dict[str, Any] = {
     "detect": detection_format,
+    "significance": significance_format,
     "astro": astro_format,
     "study": study_format,
 }
-_ANALYSES = {Detection: "detect", AstroFit: "astro", Study: "study"}
-
-Result = Detection | AstroFit | Study
+_ANALYSES: dict[type, str] = {
+    Detection: "detect",
+    Significance: "significance",
+    AstroFit: "astro",
+    Study: "study",
+}
 
 
 def paths_in(folder: Path) -> list[Path]:
@@ -44,7 +50,7 @@ def save(result: Result, folder: Path, overwrite: bool) -> None:
         summary.write_text(json.dumps(result.summary(), indent=2) + "\n", encoding="utf-8")
 
 
-def open_result(folder: PathLike) -> Result:
+def open_result(folder: PathLike) -> Detection | Significance | AstroFit | Study:
     """The result that `save` wrote into `folder`. The path of its `result.nc` works too."""
     path = Path(folder).expanduser()
     path = path / FILES[0] if path.is_dir() else path

@@ -1,14 +1,13 @@
 """The result of `run_study`."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
-from jaxpta.files import PathLike
 from jaxpta.inference.diagnostics import Estimate
+from jaxpta.results.base import Result
 from jaxpta.results.text import describe, plain
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ FACTORS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Result):
     """`table` has each of `FACTORS` and its `_error`, by array, sky, kind, noise and realisation.
 
     A cell that did not converge holds NaN, and is named in `problems`.
@@ -32,10 +31,6 @@ class Study:
     settings: dict[str, Any]
     problems: tuple[str, ...]
     versions: dict[str, str]
-
-    @property
-    def converged(self) -> bool:
-        return not self.problems
 
     @property
     def seconds(self) -> float:
@@ -95,12 +90,6 @@ class Study:
         from jaxpta.results import study_plots  # matplotlib takes long to import
 
         return study_plots.figure(self, name)
-
-    def save(self, folder: PathLike, overwrite: bool = False) -> None:
-        """Write `summary.json`, `result.nc` and `report.html` into `folder`: all or none."""
-        from jaxpta.results import storage
-
-        storage.save(self, Path(folder).expanduser(), overwrite)
 
     @property
     def title(self) -> str:

@@ -1,5 +1,18 @@
-"""Can the answer be trusted: the optimal statistic, sky scrambles and p-values."""
+"""Can the answer be trusted: the optimal statistic, null distributions and p-values."""
 
-from jaxpta.significance.optimal import OptimalStatistic, optimal_statistic
+from jaxpta.significance.independent import IndependentSkies, independent_skies
+from jaxpta.significance.optimal import (
+    OptimalStatistic,
+    Sensitivity,
+    optimal_statistic,
+    sensitivity,
+)
 
-__all__ = ["OptimalStatistic", "optimal_statistic"]
+__all__ = [
+    "IndependentSkies",
+    "OptimalStatistic",
+    "Sensitivity",
+    "independent_skies",
+    "optimal_statistic",
+    "sensitivity",
+]

@@ -40,6 +40,32 @@ class BinnedCorrelations(NamedTuple):
     expected: np.ndarray
 
 
+class Sensitivity(NamedTuple):
+    """Cornish & Sampson's integrals over frequency, in units of the common process's spectrum.
+
+    `pair_weights` are those of the noise-weighted match, of `1 / (S_a S_b)` (eq. 7), and `pulsars`
+    those of `1 / S_a` (eq. 8).
+    """
+
+    pair_weights: Float[Array | np.ndarray, "pulsar pulsar"]
+    pulsars: Float[Array | np.ndarray, " pulsar"]
+
+    @classmethod
+    def of(cls, draw: Whitened) -> "Sensitivity":
+        return cls(draw.pair_weights, draw.modes.diagonal().sum(-1))
+
+    @property
+    def n_eff(self) -> Float[Array | np.ndarray, ""]:
+        """The effective number of pulsars."""
+        return self.pulsars.sum() / self.pulsars.max()
+
+
+def _whitened(model: Model, theta: Float[Array, " free"]) -> Whitened:
+    if len(model.cross) != 1 or model.cross[0] is None:
+        raise InputError("This needs one correlated process, as in common=[Process('hd')].")
+    return whiten(model, model.space.complete(theta), model.common_bins)
+
+
 def _statistic(draw: Whitened, cross: Array) -> OptimalStatistic:
     signal, trace = (cross * draw.modes.pair_products()).sum(), (cross**2 * draw.pair_weights).sum()
     return OptimalStatistic(signal / trace, jnp.sqrt(2 / trace), signal / jnp.sqrt(2 * trace))
@@ -51,9 +77,21 @@ def optimal_statistic(model: Model, theta: Float[Array, " free"]) -> OptimalStat
 
     Each pulsar's noise is the model at `theta` without cross terms.
     """
-    if len(model.cross) != 1 or model.cross[0] is None:
-        raise InputError("The optimal statistic needs a model like common=[Process('hd')].")
-    return _statistic(whiten(model, model.space.complete(theta), model.common_bins), model.cross[0])
+    return _statistic(_whitened(model, theta), model.cross[0])
+
+
+@jax.jit
+def sensitivity(model: Model, theta: Float[Array, " free"]) -> Sensitivity:
+    """To the model's one correlated process, with its timing models and the noise at `theta`."""
+    return Sensitivity.of(_whitened(model, theta))
+
+
+def angle_bins(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pairs of pulsars, their cosines, and their bins, which hold equally many."""
+    pairs = np.array(np.triu_indices(len(positions), 1))
+    cosines = np.clip((positions[pairs[0]] * positions[pairs[1]]).sum(-1), -1, 1)
+    count = int(np.clip(np.sqrt(len(cosines) / 3), 1, _MOST_ANGLE_BINS))
+    return pairs, cosines, (-cosines).argsort().argsort() * count // len(cosines)
 
 
 @jax.jit
@@ -67,17 +105,14 @@ def noise_marginalised(
     whitener: Whitener, positions: np.ndarray, draws: np.ndarray
 ) -> tuple[np.ndarray, Estimate, BinnedCorrelations]:
     """The S/N at each of the (chain, draw) `draws`, its mean, and the binned correlations."""
-    pairs = np.array(np.triu_indices(len(positions), 1))
-    cosines = np.clip((positions[pairs[0]] * positions[pairs[1]]).sum(-1), -1, 1)
-    count = int(np.clip(np.sqrt(len(cosines) / 3), 1, _MOST_ANGLE_BINS))
-    bins = (-cosines).argsort().argsort() * count // len(cosines)
+    pairs, cosines, bins = angle_bins(positions)
     geometry, flat = jax.device_put((whitener.model.cross[0], pairs, bins)), np.concatenate(draws)
     results = parallel_map(lambda values: _with_bins(whitener(values), *geometry), flat)
     snr, sums = (np.array(column) for column in zip(*results, strict=True))
     snr = snr.reshape(draws.shape[:2])
 
     # Draws count by their weight, so those with a vanishing common process do not swamp the rest.
-    products, weights = sums[:, :count].T
+    products, weights = sums[:, : bins.max() + 1].T
     correlation = products.sum(-1) / weights.sum(-1)
     scatter = ((products - correlation[:, None] * weights) ** 2 / weights).sum(-1) / weights.sum(-1)
     probes = flat[:: -(-len(flat) // 16)]

@@ -41,7 +41,7 @@ def test_optimal_statistic_equals_enterprise_extensions(small, reference):
         scale = 10 ** (2 * point["params"]["gw_log10_A"])
         theirs = point["optimal_statistic"]["enterprise_extensions"]
         expected = [theirs["A2"], theirs["sigma"], theirs["snr"]]
-        np.testing.assert_allclose([power * scale, sigma * scale, snr], expected, rtol=1e-5)
+        np.testing.assert_allclose([power * scale, sigma * scale, snr], expected, rtol=1e-6)
 
 
 def test_the_compressed_release_gives_its_stated_values(shared):

@@ -1,7 +1,7 @@
 import base64
 import json
 import re
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -12,6 +12,7 @@ import xarray as xr
 import jaxpta
 from jaxpta.results.posterior import Posterior
 from jaxpta.results.report import render
+from tests.builders import flattened
 from tests.oracles import dense_scramble_bayes_factors
 
 STORED = Path(__file__).parent / "stored"
@@ -22,12 +23,6 @@ def folder(detection, tmp_path_factory):
     path = tmp_path_factory.mktemp("results") / "new" / "run"
     detection.save(path)
     return path
-
-
-def flattened(value):
-    if is_dataclass(value):
-        return {field.name: flattened(getattr(value, field.name)) for field in fields(value)}
-    return value
 
 
 def test_a_result_comes_back_whole(detection, folder):

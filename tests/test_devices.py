@@ -1,0 +1,24 @@
+import os
+import subprocess
+import sys
+
+SCRIPT = """
+import jax, numpy as np
+from jaxpta.devices import over_rows, replicated
+
+def prepare(table, power):
+    return lambda rows: jax.numpy.stack([table[rows] ** power, 0 * rows + jax.lax.axis_index("row")], -1)
+
+table = replicated(np.arange(100.0) / 7, 50)
+for count in (1, 6, 50):
+    rows = np.random.default_rng(count).integers(100, size=count)
+    values, devices = over_rows(prepare, (table,), rows, 50, 3, (2,)).T
+    np.testing.assert_allclose(values, (rows / 7) ** 2)
+    assert len(set(devices)) == min(count, 4)
+"""
+
+
+def test_rows_are_shared_among_four_devices_and_come_back_in_order():
+    variables = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    done = subprocess.run([sys.executable, "-c", SCRIPT], env=variables, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
