@@ -1,15 +1,22 @@
 """The benchmark's model in enterprise and in discovery, each in its fastest set-up.
 
-Each builder returns a function of a parameter dictionary, and raises ImportError without its peer.
+A likelihood is a function of a parameter dictionary. Nulls map a kind and a label to a call and the
+number of skies that it takes. Each builder raises ImportError without its peer.
 """
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 import numpy as np
+
+from jaxpta.running import parallel_map
+from jaxpta.sky import random_positions
 
 RED_BINS, COMMON_BINS = 30, 14
 
 
-def enterprise_likelihood(files, span, correlation):
+def _enterprise_model(files, span, correlation, timing):
     from enterprise.pulsar import FeatherPulsar
     from enterprise.signals import gp_signals, parameter, selections, signal_base, utils
     from enterprise.signals import white_signals as white
@@ -23,7 +30,7 @@ def enterprise_likelihood(files, span, correlation):
     backend, fixed = selections.Selection(selections.by_backend), parameter.Constant
     common, basis = spectrum("gw_log10_A", "gw_gamma"), {"components": COMMON_BINS, "Tspan": span}
     signals = (
-        gp_signals.MarginalizingTimingModel(use_svd=True)
+        getattr(gp_signals, timing)(use_svd=True)
         + white.MeasurementNoise(efac=fixed(), log10_t2equad=fixed(), selection=backend)
         + white.EcorrKernelNoise(log10_ecorr=fixed(), selection=backend)
         + gp_signals.FourierBasisGP(spectrum(), components=RED_BINS, Tspan=span)
@@ -35,24 +42,87 @@ def enterprise_likelihood(files, span, correlation):
     pulsars = [FeatherPulsar.read_feather(str(file)) for file in files]
     pta = signal_base.PTA([signals(pulsar) for pulsar in pulsars])
     pta.set_default_params({k: v for pulsar in pulsars for k, v in pulsar.noisedict.items()})
-    return pta.get_lnlikelihood
+    return pulsars, pta
+
+
+def enterprise_likelihood(files, span, correlation):
+    return _enterprise_model(files, span, correlation, "MarginalizingTimingModel")[
+        1
+    ].get_lnlikelihood
+
+
+def enterprise_nulls(files, span, point):
+    """A phase shift needs the whole model built anew; one `compute_os` is the floor under that."""
+    from enterprise_extensions.frequentist.optimal_statistic import OptimalStatistic
+    from enterprise_extensions.sky_scrambles import compute_orf
+
+    pulsars, pta = _enterprise_model(files, span, "curn", "TimingModel")
+    statistic = OptimalStatistic(pulsars, bayesephem=False, gamma_common=None, pta=pta)
+    (_, rho, sigma, *_), rng = statistic.compute_os(point), np.random.default_rng(0)
+
+    def reweighted(_):
+        cosines, turns = rng.uniform(-1, 1, (2, len(pulsars)))
+        orf = compute_orf(np.arccos(cosines), np.pi * turns)[0] / sigma
+        return orf @ (rho / sigma) / np.linalg.norm(orf)
+
+    whole = lambda _: statistic.compute_os(point), 1
+    return {
+        ("scrambles", "enterprise_extensions, compute_os"): whole,
+        ("scrambles", "enterprise_extensions, pairs reweighted"): (reweighted, 1),
+        ("phase_shifts", "enterprise_extensions, compute_os"): whole,
+    }
+
+
+def discovery_nulls(files, span, point, batch=4096):
+    import discovery as ds
+
+    def likelihood(pulsar):
+        fourier = partial(ds.makegp_fourier, pulsar, ds.powerlaw, T=span)
+        common = fourier(COMMON_BINS, common=["gw_log10_A", "gw_gamma"], name="gw")
+        red = fourier(RED_BINS, name="red_noise")
+        return ds.PulsarLikelihood([*_discovery_white(pulsar), red, common])
+
+    pulsars = [ds.Pulsar.read_feather(str(file)) for file in files]
+    statistic = ds.OS(ds.GlobalLikelihood(list(map(likelihood, pulsars))))
+    # Its work on the noise is left out of its time. As released, its complex form of that work
+    # raises an error, so its `shift` gets the real correlations, spread over the bins.
+    rho, sigma = statistic.os_rhosigma(point)
+    spread = rho[:, None] * jnp.exp(1j * np.arange(COMMON_BINS))
+    for name, values in [("os_rhosigma", rho), ("os_rhosigma_complex", spread)]:
+        vars(statistic)[name] = constant = partial(lambda values, _: (values, sigma), values)
+        constant.params = []
+
+    def scramble(key):
+        return statistic.scramble(point, random_positions(key, len(pulsars)))["snr"]
+
+    def shift(key):
+        phases = 2 * np.pi * jax.random.uniform(key, (len(pulsars), COMMON_BINS))
+        return statistic.shift(point, phases)["snr"]
+
+    def batched(one):
+        run = jax.jit(lambda seed: jax.vmap(one)(jax.random.split(jax.random.key(seed), batch)))
+        return lambda count: parallel_map(run, [2 * count, 2 * count + 1]), 2 * batch
+
+    kinds = {"scrambles": scramble, "phase_shifts": shift}
+    return {(kind, "discovery, under vmap"): batched(one) for kind, one in kinds.items()}
+
+
+def _discovery_white(pulsar):
+    import discovery as ds
+
+    return [
+        pulsar.residuals,
+        ds.makenoise_measurement(pulsar, pulsar.noisedict),
+        ds.makegp_ecorr(pulsar, pulsar.noisedict, enterprise=True),
+        ds.makegp_timing(pulsar, svd=True),
+    ]
 
 
 def discovery_likelihood(files, span, correlation):
     import discovery as ds
 
     pulsars = [ds.Pulsar.read_feather(str(file)) for file in files]
-    white = [
-        ds.PulsarLikelihood(
-            [
-                pulsar.residuals,
-                ds.makenoise_measurement(pulsar, pulsar.noisedict),
-                ds.makegp_ecorr(pulsar, pulsar.noisedict, enterprise=True),
-                ds.makegp_timing(pulsar, svd=True),
-            ]
-        )
-        for pulsar in pulsars
-    ]
+    white = [ds.PulsarLikelihood(_discovery_white(pulsar)) for pulsar in pulsars]
     if correlation == "curn":
         spectrum, shared = ds.makepowerlaw_crn(COMMON_BINS), ["crn_log10_A", "crn_gamma"]
         red = ds.makecommongp_fourier(

@@ -49,7 +49,7 @@ def _on_cluster(work: Callable, items: Sequence, finished: Callable, scheduler: 
         futures = client.map(_task, items, work=shared, release=version("jaxpta"), pure=False)
         waiting = dict(zip(futures, items, strict=True))
         del futures
-        for future, result in distributed.as_completed(waiting, with_results=True):
+        for future, result in distributed.as_completed(waiting, client.loop, with_results=True):
             finished(waiting.pop(future), result)
 
 

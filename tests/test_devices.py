@@ -7,7 +7,8 @@ import jax, numpy as np
 from jaxpta.devices import over_rows, replicated
 
 def prepare(table, power):
-    return lambda rows: jax.numpy.stack([table[rows] ** power, 0 * rows + jax.lax.axis_index("row")], -1)
+    device = jax.lax.axis_index("row")
+    return lambda rows: jax.numpy.stack([table[rows] ** power, 0 * rows + device], -1)
 
 table = replicated(np.arange(100.0) / 7, 50)
 for count in (1, 6, 50):

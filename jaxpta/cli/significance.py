@@ -12,7 +12,7 @@ from jaxpta.cli.options import Out, Overwrite, Scheduler
 from jaxpta.cli.output import deliver, progress_bars
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
-from jaxpta.pipelines.significance import CHUNK_FILES
+from jaxpta.pipelines.null_chunks import CHUNK_FILES
 from jaxpta.results.storage import paths_in
 
 

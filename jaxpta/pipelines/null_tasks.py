@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
@@ -89,7 +90,9 @@ class Nulls:
 
     def _pool(self) -> DrawPool:
         model = self.whitener.model
-        values = np.asarray(jax.vmap(jax.vmap(model.space.complete))(self.detection.curn.draws))
+        values = np.asarray(
+            jax.vmap(jax.vmap(model.space.complete))(jnp.asarray(self.detection.curn.draws))
+        )
         return DrawPool(model, values, stream(self.seed, "order"), self.detection.draw_order)
 
     def _noise_draws(self) -> list[Whitened]:
@@ -99,7 +102,7 @@ class Nulls:
         )
 
     def _pooled(self) -> Any:
-        return pool(self.noise_draws, self.whitener.model.cross[0])
+        return pool(self.noise_draws, jnp.asarray(self.whitener.model.cross[0]))
 
     def _family(self, kind: str) -> Family:
         positions = self.detection.array.positions

@@ -67,5 +67,6 @@ def from_tree(whole: xr.DataTree) -> Significance:
         independent=read(IndependentSkies, "independent"),
         given=tree["given/positions"].values,
         draw_order=tree["order"].values,
-        **record | {"problems": tuple(record["problems"])},
+        problems=tuple(record.pop("problems")),
+        **record,
     )

@@ -49,4 +49,4 @@ def contributions(whiten: Whitener, draws: np.ndarray, effective: float) -> Cont
         sampling = relative.std(ddof=1) * np.sqrt(1 / len(draws) + 1 / effective)
         errors = sampling, misfit, tail_error(log_weights), ratios.error
         rows.append((-value, np.linalg.norm(errors)))
-    return Contributions(*np.transpose(rows))
+    return Contributions(*np.array(rows).T)

@@ -60,7 +60,7 @@ def perturbed(positions: np.ndarray, angle: float, rng: np.random.Generator) -> 
 
 def _greedy(rule: _Rule, found: np.ndarray, known: np.ndarray, most: int) -> list[int]:
     """In their order, up to `most` of the directions `found` that suit `known` and each other."""
-    free, chosen = np.arange(len(found)), []
+    free, chosen = np.arange(len(found)), list[int]()
     # Most candidates fail early, so the later products are small.
     for part in np.split(known, [16, 48, 144]):
         passed = rule.allows(found @ part.T).all(1)
@@ -74,7 +74,7 @@ def _greedy(rule: _Rule, found: np.ndarray, known: np.ndarray, most: int) -> lis
 
 @partial(jax.jit, static_argnames="shape")
 def _candidates(key: PRNGKeyArray, rule: _Rule, shape: tuple[int, int]) -> tuple[Array, Array]:
-    skies = sky.random_positions(key, shape[0] * shape[1]).reshape(*shape, 3)
+    skies = jnp.reshape(sky.random_positions(key, shape[0] * shape[1]), (*shape, 3))
     return skies, rule.directions(skies)
 
 

@@ -77,7 +77,7 @@ def optimal_statistic(model: Model, theta: Float[Array, " free"]) -> OptimalStat
 
     Each pulsar's noise is the model at `theta` without cross terms.
     """
-    return _statistic(_whitened(model, theta), model.cross[0])
+    return _statistic(_whitened(model, theta), jnp.asarray(model.cross[0]))
 
 
 @jax.jit

@@ -78,9 +78,8 @@ def pool(draws: Sequence[Whitened], cross: Array) -> Pooled:
         values = np.ascontiguousarray(values.T)
         return values @ values.conj().mT / len(draws)
 
-    return jax.device_put(
-        Pooled(pairs(z), weights.mean(0), pairs(steady).sum(0), pairs(entries), labels)
-    )
+    means = pairs(z), weights.mean(0), pairs(steady).sum(0), pairs(entries)
+    return Pooled(*jax.device_put((*means, labels)))
 
 
 def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:

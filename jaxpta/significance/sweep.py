@@ -73,11 +73,11 @@ class Sweep:
         self._draw_factors: dict[int, float] = {}
         skies = family.templates(self._padded(self._probes))[0]
         self._ratios = Ratios.calibrate(whiten, pool.draws[:PROBES], skies, many_skies=True)
-        pilot, rows = self._table(self._probes)[0], np.arange(PROBES)
+        pilot = self._table(self._probes)[0]
         pilot.fill(np.full(PROBES, min(_FIRST_DRAWS, len(pool.draws))), pool.draws)
-        pilot.check(rows, 0.0)
+        pilot.check(np.arange(PROBES), 0.0)
         self._floor = pilot.scatter()
-        errors = np.max([pool.mean(pilot.log_weights(row))[1:] for row in rows], axis=1)
+        errors = np.max([pool.mean(pilot.log_weights(row))[1:] for row in range(PROBES)], axis=1)
         self._cheap = np.median(pilot.used * (errors / ERROR) ** 2) < _CHEAP_DRAWS
 
     def _padded(self, keys: Keys) -> Keys:

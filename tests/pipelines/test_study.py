@@ -61,6 +61,15 @@ def test_the_result_is_whole_and_names_stay_text(folder):
     assert result.gain(*result.pairs[0]).value == pytest.approx(paired[0].mean() - paired[1].mean())
 
 
+def test_a_cluster_gives_the_numbers_of_one_machine(folder, cluster, tmp_path):
+    (tmp_path / "one.toml").write_text(CONFIG.replace("realisations = 2", "realisations = 1"))
+    options = "--out", tmp_path, "--scheduler", cluster.scheduler_address
+    assert run("study", tmp_path / "one.toml", *options).exit_code == 0
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) > 4
+    found, expected = (jaxpta.open_result(path).table.ln_bf_hd_noise for path in (tmp_path, folder))
+    np.testing.assert_allclose(found, expected.sel(realisation=[0]), rtol=1e-9)
+
+
 def test_a_killed_study_ends_with_the_numbers_of_an_unbroken_one(folder, tmp_path, monkeypatch):
     def kill(stage, fraction):
         if fraction > 0.2:
