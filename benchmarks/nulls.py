@@ -12,7 +12,7 @@ import numpy as np
 import jaxpta
 from benchmarks import peers
 from benchmarks.harness import DATA, show, side_by_side, timed
-from jaxpta.inference.ratios import whiten
+from jaxpta.inference.ratios import Whitener
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, Family, random_keys
 from jaxpta.significance.independent import perturbed
@@ -34,7 +34,7 @@ def optimal_statistics():
     for kind in KINDS:
 
         def ours(_, family=Family.of(model, small.positions, kind)):  # noqa: B008
-            pooled = pool([whiten(model, theta, 14)], model.cross[0])
+            pooled = pool(Whitener(model), np.asarray(theta)[None])
             keys = random_keys(rng, 2 * BATCH).reshape(2, BATCH, 2)
             return parallel_map(lambda own: null_snr(pooled, family, own, BATCH), keys)
 

@@ -1,7 +1,9 @@
 """Independent tasks, on this machine's cores or on the workers of a Dask scheduler."""
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from importlib.metadata import version
 from typing import Any
 
@@ -49,8 +51,16 @@ def _on_cluster(work: Callable, items: Sequence, finished: Callable, scheduler: 
         futures = client.map(_task, items, work=shared, release=version("jaxpta"), pure=False)
         waiting = dict(zip(futures, items, strict=True))
         del futures
-        for future, result in distributed.as_completed(waiting, client.loop, with_results=True):
-            finished(waiting.pop(future), result)
+        if not client.scheduler_info()["workers"]:
+            warnings.warn(f"Waiting for the first worker to join {scheduler}.", stacklevel=4)
+        try:
+            for future in distributed.as_completed(waiting, client.loop):
+                finished(waiting.pop(future), future.result())
+        except (CancelledError, distributed.KilledWorker) as error:
+            raise ConnectionError(
+                f"The cluster at {scheduler} could not finish a task ({type(error).__name__}): it "
+                "has stopped, or its workers lack memory. With a checkpoint, run again to resume."
+            ) from error
 
 
 class _Sealed:

@@ -1,9 +1,8 @@
 """`jaxpta significance`."""
 
-from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,7 +11,6 @@ from jaxpta.cli.options import Out, Overwrite, Scheduler
 from jaxpta.cli.output import deliver, progress_bars
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
-from jaxpta.pipelines.null_chunks import CHUNK_FILES
 from jaxpta.results.storage import paths_in
 
 
@@ -21,40 +19,32 @@ class Search(StrEnum):
     optimisation = "optimisation"
 
 
+def _option(text: str, default: object, **more: Any) -> Any:
+    return typer.Option(help=f"{text}. Default: as in RESULT, or {default}.", **more)
+
+
 def significance(
     result: Annotated[Path, typer.Argument(help="A result of detect, or of this command.")],
     out: Out,
-    scrambles: Annotated[
-        int | None, typer.Option(help="Bayes factors of scrambled skies: 1000, or all it has.")
-    ] = None,
-    phase_shifts: Annotated[
-        int | None, typer.Option(help="Bayes factors with shifted phases: 1000, or all it has.")
-    ] = None,
-    combined: Annotated[
-        int | None, typer.Option(help="Bayes factors with both: none, or all it has.")
-    ] = None,
-    os_draws: Annotated[
-        int, typer.Option(help="Optimal statistics of each of those three kinds.")
-    ] = 100_000,
-    simulations: Annotated[
-        int, typer.Option(help="Uncorrelated data sets, analysed with their noise known.")
-    ] = 100_000,
-    reanalyses: Annotated[
-        int | None, typer.Option(help="Uncorrelated data sets, each sampled anew: slow.")
-    ] = None,
+    scrambles: Annotated[int | None, _option("Bayes factors of scrambled skies", 1000)] = None,
+    phase_shifts: Annotated[int | None, _option("Bayes factors with shifted phases", 1000)] = None,
+    combined: Annotated[int | None, _option("Bayes factors with both", 0)] = None,
+    os_draws: Annotated[int | None, _option("Optimal statistics of each of those", 100_000)] = None,
+    simulations: Annotated[int | None, _option("Simulations with known noise", 100_000)] = None,
+    reanalyses: Annotated[int | None, _option("Simulations sampled anew; slow", 0)] = None,
     read_scrambles: Annotated[
         Path | None, typer.Option(help="Also sweep the skies of this enterprise_extensions file.")
     ] = None,
     write_scrambles: Annotated[
         Path | None, typer.Option(help="Write the independent skies as such an .npz file.")
     ] = None,
-    independent: Annotated[int, typer.Option(help="Seek this many independent skies.")] = 1000,
-    threshold: Annotated[float, typer.Option(help="Their matches lie below this.")] = 0.1,
-    signed: Annotated[bool, typer.Option("--signed", help="Allow any negative match.")] = False,
-    weighted: Annotated[bool, typer.Option(help="Weight the match by the noise.")] = True,
+    independent: Annotated[int | None, _option("The most independent skies to seek", 1000)] = None,
+    threshold: Annotated[float | None, _option("Their matches lie below this", 0.1)] = None,
+    signed: Annotated[bool | None, _option("Allow any negative match", "no")] = None,
+    weighted: Annotated[bool | None, _option("Weight the match by the noise", "yes")] = None,
     search: Annotated[
-        Search, typer.Option(case_sensitive=False, help="Optimisation finds more.")
-    ] = Search.rejection,
+        Search | None, _option("Optimisation finds more", "rejection", case_sensitive=False)
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="By default, that of RESULT.")] = None,
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
@@ -81,16 +71,15 @@ def significance(
             threshold=threshold,
             signed=signed,
             weighted=weighted,
-            search=search.value,
+            search=search.value if search else None,
             independent=independent,
             checkpoint=chunks,
             scheduler=scheduler,
             progress=progress,
         )
-    deliver(found, out, overwrite)
-    for path in extra:
-        jaxpta.write_scrambles(path, found.independent.positions, found.detection.array, overwrite)
-    for path in chunks.glob(CHUNK_FILES):
-        path.unlink()
-    with suppress(OSError):  # it may hold files of the user's
-        chunks.rmdir()
+    try:
+        deliver(found, out, overwrite)
+    finally:
+        for path in extra:
+            skies = found.independent.positions
+            jaxpta.write_scrambles(path, skies, found.detection.array, overwrite)

@@ -116,7 +116,7 @@ def study_paper(
     out: Annotated[Path, typer.Option(help="The folder. Finished work in it is used again.")],
     full: Annotated[bool, typer.Option("--full", help="The whole grid: ten times longer.")] = False,
     seed: Seed = 0,
-    max_draws: MaxDraws = MAX_DRAWS,
+    max_draws: MaxDraws = 5 * MAX_DRAWS,  # one loud cell of the full grid needs more than most
     overwrite: Overwrite = False,
 ) -> None:
     """The twelve figures of Cornish & Sampson (2016)."""

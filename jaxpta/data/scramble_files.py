@@ -32,6 +32,8 @@ def write_scrambles(path: PathLike, skies: ArrayLike, array: Any, overwrite: boo
     found = np.asarray(skies, float)
     if found.shape[1:] != (len(array), 3) or not np.allclose((found**2).sum(-1), 1):
         raise InputError(f"skies must be unit vectors of the shape (skies, {len(array)}, 3).")
+    if not len(found):
+        raise InputError(f"There is no sky to write to {path}.")
     if len(found) * len(array) ** 2 > 2 * _MOST_NUMBERS:
         raise InputError(f"{len(found):,} skies of {len(array)} pulsars are too many for one file.")
     orfs, matches = _correlations(found, array.positions)
@@ -58,6 +60,9 @@ def read_scrambles(path: PathLike, array: Any) -> Float[np.ndarray, "sky pulsar 
     if not ((np.abs(thetas - np.pi / 2) < np.pi / 2 + 1e-6) & (np.abs(phis) < 7)).all():
         raise InputError(f"{path}: thetas must be polar angles from 0 to pi, and phis in radians.")
     skies = sky.unit_vectors(phis, np.pi / 2 - thetas)
+    for key, extra, length in [("names", names, len(array)), ("matches", matches, len(skies))]:
+        if extra is not None and extra.size != length:
+            raise InputError(f"{path}: {key} must have {length} entries, not {extra.size}.")
     if names is not None:
         if missing := set(array.names) - set(listed := names.tolist()):
             raise InputError(f"{path} is for other pulsars: it lacks {min(missing)}.")

@@ -15,8 +15,6 @@ from jaxpta.pipelines.null_tasks import Nulls, Task
 from jaxpta.results.significance import NULLS
 from jaxpta.running import Progress
 
-CHUNK_FILES = "chunk-*.npz"
-
 Columns = tuple[np.ndarray, ...]
 
 
@@ -35,10 +33,12 @@ def filled(
     for part in (found.curn.draws, found.draw_order, found.array.positions):
         source.update(part.tobytes())
 
+    given = {kind: hashlib.sha256(skies.tobytes()).digest() for kind, skies in nulls.skies.items()}
+
     def name_of(task: Task) -> str:
         hasher = source.copy()
-        hasher.update(task.keys.tobytes() + nulls.skies.get(task.kind, np.empty(0)).tobytes())
-        return f"chunk-{task.job}-{task.kind}-{hasher.hexdigest()[:20]}.npz"
+        hasher.update(task.keys.tobytes() + given.get(task.kind, b""))
+        return f"{task.job}-{task.kind}-{hasher.hexdigest()[:20]}.npz"
 
     def stage_of(task: Task) -> str:
         return "Optimal statistic" if task.job == "optimal" else NULLS[task.kind]

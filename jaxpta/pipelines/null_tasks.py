@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
+from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.ratios import Whitened, Whitener, whiten
 from jaxpta.likelihood import Model, Process
@@ -20,12 +20,12 @@ from jaxpta.running import parallel_map, silent
 from jaxpta.significance.families import Family, Keys
 from jaxpta.significance.optimal import noise_marginalised
 from jaxpta.significance.pool import DrawPool
-from jaxpta.significance.pooled import null_snr, pool
+from jaxpta.significance.pooled import Pooled, null_snr, pool
 from jaxpta.significance.simulated import Simulator
 from jaxpta.significance.sweep import ERROR, Sweep, chunk_size
 from jaxpta.simulate import simulate_like
 
-# The first so many draws of the noise marginalise the optimal statistic, and seed the simulations.
+# The first so many draws of the noise give the parts of the statistic, and seed the simulations.
 NOISE_DRAWS, SIMULATED_DRAWS = 256, 32
 _CHUNKS = {"sweep": 256, "optimal": 16_384, "simulations": 16_384, "reanalyses": 1}
 
@@ -88,12 +88,14 @@ class Nulls:
     def _whitener(self) -> Whitener:
         return Whitener(self.detection.model())
 
+    def _values(self) -> np.ndarray:
+        complete = jax.vmap(jax.vmap(self.whitener.model.space.complete))
+        return np.asarray(complete(jnp.asarray(self.detection.curn.draws)))
+
     def _pool(self) -> DrawPool:
-        model = self.whitener.model
-        values = np.asarray(
-            jax.vmap(jax.vmap(model.space.complete))(jnp.asarray(self.detection.curn.draws))
-        )
-        return DrawPool(model, values, stream(self.seed, "order"), self.detection.draw_order)
+        found = self.detection
+        rng = stream(found.settings["seed"], "order")
+        return DrawPool(self.whitener.model, self._values(), rng, found.draw_order)
 
     def _noise_draws(self) -> list[Whitened]:
         draws, whitener = self.pool.draws[:NOISE_DRAWS], self.whitener
@@ -101,8 +103,10 @@ class Nulls:
             partial(whiten, whitener.model, bins=max(map(whitener.bins, draws))), draws
         )
 
-    def _pooled(self) -> Any:
-        return pool(self.noise_draws, jnp.asarray(self.whitener.model.cross[0]))
+    def _pooled(self) -> Pooled:
+        """From the very draws that gave the observed S/N."""
+        draws = self._values()[:, : self.detection.os_snr_draws.shape[1]]
+        return pool(self.whitener, np.concatenate(draws))
 
     def _family(self, kind: str) -> Family:
         positions = self.detection.array.positions
@@ -131,7 +135,7 @@ class Nulls:
         hd = correlation_evidence(
             chains, whitener, cross, rng, ERROR, MAX_DRAWS, silent, sparing=True
         )
-        draws = chains.values[:, :: max(1, len(chains) * 4 // NOISE_DRAWS)]
+        draws = chains.values[:, :: max(1, len(chains) * CHAINS // NOISE_DRAWS)]
         snr = noise_marginalised(whitener, data.positions, draws)[1]
         return hd.ln_bf.value if hd.passed else np.nan, snr.value
 

@@ -1,7 +1,9 @@
 """`null_distribution`: from a stored detection to every null, without sampling its data again."""
 
+import os
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +20,18 @@ from jaxpta.pipelines.null_parts import (
 )
 from jaxpta.pipelines.null_tasks import Nulls, stream
 from jaxpta.results import Detection, Significance, open_result
-from jaxpta.results.significance import NULLS
+from jaxpta.results.significance import LABELS, NULLS
 from jaxpta.running import Progress, package_versions, silent
 from jaxpta.significance.families import KINDS, random_keys
-from jaxpta.significance.independent import independent_skies
+from jaxpta.significance.independent import MAX_SKIES, independent_skies
 from jaxpta.significance.simulated import STATISTICS
 from jaxpta.significance.sweep import Scrambles
 
 # So many of the independent skies get a Bayes factor.
 _INDEPENDENT_SWEPT = 100
+_DEFAULTS = {"scrambles": 1000, "phase_shifts": 1000, "combined": 0, "reanalyses": 0}
+_DEFAULTS |= {"os_draws": 100_000, "simulations": 100_000, "independent": 1000}
+_MATCH = {"threshold": 0.1, "signed": False, "weighted": True, "search": "rejection"}
 
 
 def null_distribution(
@@ -36,64 +41,59 @@ def null_distribution(
     seed: int | None = None,
     *,
     combined: int | None = None,
-    os_draws: int = 100_000,
-    simulations: int = 100_000,
+    os_draws: int | None = None,
+    simulations: int | None = None,
     reanalyses: int | None = None,
     scramble_file: PathLike | None = None,
-    threshold: float = 0.1,
-    signed: bool = False,
-    weighted: bool = True,
-    search: str = "rejection",
-    independent: int = 1000,
+    independent: int | None = None,
+    threshold: float | None = None,
+    signed: bool | None = None,
+    weighted: bool | None = None,
+    search: str | None = None,
     checkpoint: PathLike | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Significance:
     """The nulls of a detection's Bayes factor and optimal statistic, and the parts of both.
 
-    The counts are totals: the Bayes factors that `result` holds are used again, and a count left
-    out keeps them all. Chunks are kept in the folder `checkpoint` as they finish, and go to the
-    workers of a Dask `scheduler` if there is one. Neither changes a number.
+    The counts are totals: the Bayes factors that `result` holds are used again. A setting left out
+    is that of `result`, or else the default. Chunks are kept in the folder `checkpoint` as they
+    finish, and go to the workers of a Dask `scheduler` if there is one. Neither changes a number.
     """
-    start = time.perf_counter()
-    detection, known, given, seed = _begun(result, seed)
-
-    def counted(name: str, count: int | None, least: int, job: str = "sweep") -> int:
-        count = max(least, len(known.get((job, name), [()])[0])) if count is None else count
-        require_count(name, count, 0, MAX_SCRAMBLES)
-        return int(count)
-
-    require_count("os_draws", os_draws, 0, MAX_SCRAMBLES)
-    require_count("simulations", simulations, 1000, MAX_SCRAMBLES)
-    require_count("independent", independent, 0, 10_000)
-    counts = {
-        ("sweep", "scrambles"): counted("scrambles", scrambles, 1000),
-        ("sweep", "phase_shifts"): counted("phase_shifts", phase_shifts, 1000),
-        ("sweep", "combined"): counted("combined", combined, 0),
-        ("reanalyses", "reanalyses"): counted("reanalyses", reanalyses, 0, "reanalyses"),
-        ("simulations", "simulations"): int(simulations),
-    }
-    settings: dict = {kind: count for (_, kind), count in counts.items()}
-    settings |= {"os_draws": int(os_draws), "seed": int(seed), "threshold": float(threshold)}
-    settings |= {"signed": bool(signed), "weighted": bool(weighted), "search": search}
-    counts |= {("optimal", kind): os_draws for kind in KINDS}
+    arguments, start = dict(locals()), time.perf_counter()
+    detection, settings, known, given = _begun(result)
+    settings |= {name: arguments[name] for name in settings if arguments[name] is not None}
+    for name in _DEFAULTS:
+        low, high = (
+            1000 * (name == "simulations"),
+            MAX_SKIES if name == "independent" else MAX_SCRAMBLES,
+        )
+        require_count(name, settings[name], low, high)
+    require_seed(settings["seed"])
+    settings = {name: np.asarray(value).item() for name, value in settings.items()}
     if folder := None if checkpoint is None else Path(checkpoint).expanduser():
         require_writable([folder / "chunk.npz"], overwrite=True)
-    nulls, positions = Nulls(detection, seed, {}), detection.array.positions
-    nulls.skies["file"] = given
     if scramble_file is not None:
-        nulls.skies["file"] = read_scrambles(scramble_file, detection.array)
+        given = read_scrambles(scramble_file, detection.array)
+        known.pop(("sweep", "file"), None)
+    nulls = Nulls(detection, settings["seed"], {"file": given})
 
-    progress(stage := "Independent skies", 0.0)
+    progress(stage := "Seeking independent skies", 0.0)
     sensitivity = mean_sensitivity(nulls)
-    weights = sensitivity.pair_weights if weighted else None
     found = independent_skies(
-        positions, threshold, independent, seed, weights=weights, signed=signed, method=search
+        detection.array.positions,
+        *(settings[name] for name in ("threshold", "independent", "seed")),
+        weights=sensitivity.pair_weights if settings["weighted"] else None,
+        signed=settings["signed"],
+        method=settings["search"],
     )
     nulls.skies["independent"] = found.positions[:_INDEPENDENT_SWEPT]
     progress(stage, 1.0)
 
-    keys = {name: random_keys(stream(seed, *name), count) for name, count in counts.items()}
+    counts = {("sweep", kind): settings[kind] for kind in KINDS}
+    counts |= {(kind, kind): settings[kind] for kind in ("reanalyses", "simulations")}
+    counts |= {("optimal", kind): settings["os_draws"] for kind in KINDS}
+    keys = {name: random_keys(stream(nulls.seed, *name), count) for name, count in counts.items()}
     for kind, skies in nulls.skies.items():
         keys["sweep", kind] = np.outer(np.arange(len(skies)), [1, 0]).astype(np.uint32)
     tables = filled(nulls, keys, known, folder, scheduler, progress)
@@ -111,12 +111,13 @@ def null_distribution(
     progress(stage, 0.7)
     by_pulsar = pulsar_contributions(nulls)
     progress(stage, 1.0)
-    failures = {
-        name: int(np.isnan(table[-1 if name[0] != "sweep" else 1]).sum())
-        for name, table in tables.items()
-    }
+    nulls_of = {name: dict(own) for name, own in samples.items()}
+    nulls_of["ln_bf"] |= {kind: table.ln_bf for kind, table in sweeps.items()}
     problems = [
-        f"{NULLS[kind]}: {n:,} could not be computed." for (_, kind), n in failures.items() if n
+        f"{NULLS[kind]}: {failed:,} values of {label} did not converge."
+        for name, label in LABELS.items()
+        for kind, values in nulls_of[name].items()
+        if (failed := np.isnan(values).sum())
     ]
     return Significance(
         detection=detection,
@@ -128,7 +129,7 @@ def null_distribution(
         contributions=by_pulsar,
         sensitivity=sensitivity,
         independent=found,
-        given=nulls.skies["file"],
+        given=given,
         draw_order=nulls.pool.order,
         problems=announced(problems),
         versions=package_versions(),
@@ -137,27 +138,25 @@ def null_distribution(
 
 
 def _begun(
-    result: Detection | Significance | PathLike, seed: int | None
-) -> tuple[Detection, dict[tuple[str, str], Columns], np.ndarray, int]:
-    """The detection, the costly rows that are known, the skies of an earlier file, and the seed."""
-    opened = open_result(result) if isinstance(result, str | Path) else result
-    earlier = opened if isinstance(opened, Significance) else None
-    detection = earlier.detection if earlier else opened
-    label = result if isinstance(result, str | Path) else "This result"
+    result: Detection | Significance | PathLike,
+) -> tuple[Detection, dict[str, Any], dict[tuple[str, str], Columns], np.ndarray]:
+    """The detection, the settings so far, the costly rows that are known, and a file's skies."""
+    stored = isinstance(result, str | os.PathLike)
+    opened, label = (open_result(result), result) if stored else (result, "This result")  # type: ignore[arg-type]
+    detection = opened.detection if isinstance(opened, Significance) else opened
     if not isinstance(detection, Detection):
         raise InputError(f"{label} is not a result of detect or of significance.")
     if not detection.converged:
         raise InputError(f"{label} has not converged: {' '.join(detection.problems)}")
-    seed = (earlier or detection).settings["seed"] if seed is None else seed
-    require_seed(seed)
     known: dict[tuple[str, str], Columns] = {("sweep", "scrambles"): detection.scrambles}
-    if earlier and earlier.converged and earlier.settings["seed"] == seed:
-        longer = {k: t for k, t in earlier.sweeps.items() if k in KINDS}
-        if len(longer.get("scrambles", [()])[0]) < len(detection.scrambles.key):
-            longer.pop("scrambles", None)
-        known |= {("sweep", kind): table for kind, table in longer.items()}
-        if "reanalyses" in earlier.samples["ln_bf"]:
-            columns = (earlier.samples[name]["reanalyses"] for name in STATISTICS)
-            known["reanalyses", "reanalyses"] = tuple(columns)
-    given = earlier.given if earlier else np.empty((0, len(detection.array), 3))
-    return detection, known, given, seed
+    if not isinstance(opened, Significance):
+        settings = _DEFAULTS | _MATCH | {"seed": detection.settings["seed"]}
+        settings["scrambles"] = max(_DEFAULTS["scrambles"], len(detection.scrambles.key))
+        return detection, settings, known, np.empty((0, len(detection.array), 3))
+    for kind, table in opened.sweeps.items():
+        if kind != "independent" and len(table.key) > len(known.get(("sweep", kind), [()])[0]):
+            known["sweep", kind] = table
+    if "reanalyses" in opened.samples["ln_bf"]:
+        columns = (opened.samples[name]["reanalyses"] for name in STATISTICS)
+        known["reanalyses", "reanalyses"] = tuple(columns)
+    return detection, dict(opened.settings), known, opened.given

@@ -1,5 +1,6 @@
 """The result of `null_distribution`: every null of a detection, and what each can support."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -18,13 +19,13 @@ from jaxpta.significance.families import KINDS, Family
 from jaxpta.significance.independent import IndependentSkies
 from jaxpta.significance.optimal import Sensitivity
 from jaxpta.significance.pvalue import PValue, p_value
-from jaxpta.significance.simulated import Tail
+from jaxpta.significance.simulated import STATISTICS, Tail
 from jaxpta.significance.sweep import ERROR, Scrambles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-STATISTICS = {"ln_bf": "ln BF", "os_snr": "S/N"}
+LABELS = dict(zip(STATISTICS, ["ln BF", "S/N"], strict=True))
 NULLS = {
     "scrambles": "Sky scrambles",
     "phase_shifts": "Phase shifts",
@@ -34,6 +35,10 @@ NULLS = {
     "file": "Scrambles from the file",
     "independent": "Independent skies",
 }
+# Below this ln BF against noise, the common process may vanish, and a likelihood ratio at its known
+# amplitude is no stand-in for a Bayes factor.
+_DECISIVE = 5.0
+_TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,12 +70,17 @@ class Significance(Result):
             raise InputError(f"The statistics are {' and '.join(STATISTICS)}; not {statistic!r}.")
         return (self.detection.ln_bf_hd_curn if statistic == "ln_bf" else self.detection.os_snr)[0]
 
+    def has_simulations(self, statistic: str) -> bool:
+        """Whether data with known noise give a null for this statistic."""
+        return statistic == "os_snr" or self.detection.ln_bf_curn_noise.value > _DECISIVE
+
     def nulls(self, statistic: str = "ln_bf") -> dict[str, np.ndarray]:
-        """The values of each null. The independent skies are no null: they were chosen."""
+        """The values of each null. Independent skies are none: they were chosen by their match."""
         self.observed(statistic)
         swept = {kind: table.ln_bf for kind, table in self.sweeps.items() if statistic == "ln_bf"}
         found = swept | self.samples[statistic]
-        return {kind: found[kind] for kind in NULLS if kind in found and kind != "independent"}
+        withheld = ["independent", "file", *["simulations"] * (not self.has_simulations(statistic))]
+        return {kind: found[kind] for kind in NULLS if kind in found and kind not in withheld}
 
     def unresolved(self, kind: str) -> np.ndarray:
         """The skies of a sweep that the stored draws leave below the true one, but not surely."""
@@ -80,25 +90,37 @@ class Significance(Result):
 
     def counted(self, kind: str, statistic: str = "ln_bf") -> PValue:
         """One null's own p-value. Unresolved skies count as exceeding."""
-        if kind not in (kinds := [name for name in NULLS if name != "independent"]):
+        if kind not in (kinds := [*KINDS, "simulations", "reanalyses"]):
             raise InputError(f"The nulls are {', '.join(kinds)}; not {kind!r}.")
         values = self.nulls(statistic).get(kind, np.empty(0))
         if statistic == "ln_bf" and kind in self.sweeps:
             values = np.where(self.unresolved(kind), np.nan, values)
-        return p_value(self.observed(statistic), values)
+        found = p_value(self.observed(statistic) - _TIE, values)
+        # The simulations share a few draws of the noise.
+        margin, (low, high) = (
+            2 * self.exact[statistic].error * (kind == "simulations"),
+            found.interval,
+        )
+        return found._replace(interval=(max(0.0, low - margin), min(1.0, high + margin)))
 
     def supported(self, kind: str, statistic: str = "ln_bf") -> PValue:
         """The same, with the p-value and its interval no smaller than simulated data support."""
-        own, simulated = self.counted(kind, statistic), self.counted("simulations", statistic)
-        # Reanalyses are few, so they only rule out what lies below their interval.
-        least = self.counted("reanalyses", statistic).interval[0]
-        p, low, high = (
-            max(*values, least)
-            for values in zip(
-                (own.p_value, *own.interval), (simulated.p_value, *simulated.interval), strict=True
-            )
+        own = self.counted(kind, statistic)
+        floor = self.counted(
+            "simulations", statistic if self.has_simulations(statistic) else "os_snr"
         )
+        both = [(own.p_value, *own.interval), (floor.p_value, *floor.interval)]
+        p, low, high = np.max(both, axis=0).clip(self._reach(statistic, 0.0)).tolist()
         return own._replace(p_value=p, interval=(low, high))
+
+    def _reach(self, statistic: str, least: float) -> float:
+        """Reanalyses are few, so they only rule out what lies below their interval."""
+        return max(least, self.counted("reanalyses", statistic).interval[0])
+
+    def _exact(self, statistic: str) -> dict[str, Any]:
+        p, error = self.exact[statistic][:2]
+        reach = self._reach(statistic, 1 / (len(self.samples[statistic]["simulations"]) + 1))
+        return {"p_value": p, "error": error, "supported_p_value": max(p, reach)}
 
     def sky(self, kind: str, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions of one row of `sweeps[kind]`, and its (pulsar, bin) phases in radians."""
@@ -141,10 +163,9 @@ class Significance(Result):
                 "supported_interval": supported.interval,
                 "sigma": _sigma(supported.p_value),
             }
-        exact = self.exact[statistic]
-        return entries | {
-            "generalised_chi_squared": {"p_value": exact.p_value, "error": exact.error}
-        }
+        if self.has_simulations(statistic):
+            entries["generalised_chi_squared"] = self._exact(statistic)
+        return entries
 
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`: the detection's, and the nulls."""
@@ -153,7 +174,7 @@ class Significance(Result):
             for parts in self.components[:2]
         )
         bins, array = np.arange(1, len(spectrum["value"]) + 1), self.detection.array
-        swept = self.sweeps.get("independent", Scrambles.joined([]))
+        swept = {k: self.sweeps.get(k, Scrambles.joined([])).ln_bf for k in ("independent", "file")}
         own = {
             "converged": self.converged,
             "problems": list(self.problems),
@@ -163,8 +184,9 @@ class Significance(Result):
             "independent": {
                 "count": len(self.independent.positions),
                 "exhausted": self.independent.exhausted,
-                "ln_bf": swept.ln_bf.tolist(),
+                "ln_bf": swept["independent"].tolist(),
             },
+            "file": {"count": len(self.given), "ln_bf": swept["file"].tolist()},
             "patterns": {"name": PATTERNS[: len(patterns["value"])], **patterns},
             "spectrum": {"frequency": (bins / array.span).tolist(), **spectrum},
             "contributions": dict(
@@ -177,23 +199,31 @@ class Significance(Result):
         }
         return self.detection.summary() | plain(own)
 
+    def _rows_of(self, statistic: str) -> Iterator[tuple[str, str]]:
+        for kind in self.nulls(statistic):
+            count, exceed, p, (low, high) = self.supported(kind, statistic)
+            doubtful = statistic == "ln_bf" and kind in self.sweeps and self.unresolved(kind).sum()
+            text = f"{exceed:,} of {count:,}" + f" ({doubtful:,} in doubt)" * bool(doubtful)
+            text += f": p = {p:.2g} (95%: {low:.2g} to {high:.2g}){_in_sigmas(p)}"
+            raised = p > self.counted(kind, statistic).p_value
+            yield NULLS[kind].lower(), text + ", held to the simulations" * raised
+        if not self.has_simulations(statistic):
+            yield "simulations", "the common process is too weak: those of the S/N stand in"
+            return
+        p, error, reach = self._exact(statistic).values()
+        beyond = f"below {reach:.1g}, where the simulations' support ends"
+        text = f"p = {p:.2g} ± {error:.1g}{_in_sigmas(p)}"
+        yield "generalised chi-squared", text if p >= reach else beyond
+
     def rows(self) -> list[tuple[str, str]]:
         """The headline figures as labels and text, for the terminal and the report."""
         rows = []
-        for statistic, label in STATISTICS.items():
+        for statistic, label in LABELS.items():
             rows.append(self.detection.rows()[0 if statistic == "ln_bf" else 2])
-            for kind in self.nulls(statistic):
-                count, exceed, p, (low, high) = self.supported(kind, statistic)
-                text = f"{exceed:,} of {count:,}: p = {p:.2g} (95%: {low:.2g} to {high:.2g})"
-                raised = p > self.counted(kind, statistic).p_value
-                text += f", {_sigma(p):.1f} sigma" * (p < 0.5) + ", as simulations support" * raised
-                rows.append((f"{label}: {NULLS[kind].lower()}", text))
-            p, error = self.exact[statistic][:2]
-            reach = 1 / (len(self.samples[statistic]["simulations"]) + 1)
-            reach = max(reach, self.counted("reanalyses", statistic).interval[0])
-            text = f"p = {p:.2g} ± {error:.1g}" + f", {_sigma(p):.1f} sigma" * (p < 0.5)
-            beyond = f"beyond what simulations support ({reach:.1g})"
-            rows.append((f"{label}: generalised chi-squared", text if p >= reach else beyond))
+            rows += [(f"{label}: {name}", text) for name, text in self._rows_of(statistic)]
+        if len(self.given):
+            reach = (self.sweeps["file"].ln_bf >= self.observed("ln_bf")).sum()
+            rows.append((NULLS["file"], f"{reach:,} of {len(self.given):,} reach the true ln BF"))
         count, settings = len(self.independent.positions), self.settings
         match = f"{'noise-weighted ' * settings['weighted']}{'signed ' * settings['signed']}match"
         supply = "the supply ran out" if self.independent.exhausted else "there may be more"
@@ -216,3 +246,7 @@ class Significance(Result):
 def _sigma(p: float) -> float:
     """One-sided, as for a Gaussian."""
     return float(scipy.stats.norm.isf(p))
+
+
+def _in_sigmas(p: float) -> str:
+    return f", {_sigma(p):.1f} sigma" if p < 0.5 else ""

@@ -26,11 +26,9 @@ def _tails(axes: Axes, result: Significance, statistic: str, label: str) -> None
         axes.step(
             falling[ranks - 1], ranks / len(values), where="post", c=colour, label=NULLS[kind]
         )
-    least = 0.5 / len(nulls["simulations"])
-    shown = exact.ln_p > np.log(least) - 5
-    axes.plot(
-        exact.values[shown], np.exp(exact.ln_p[shown]), ":", c=TRUE, label="Generalised $\\chi^2$"
-    )
+    least = 0.5 / len(result.samples[statistic]["simulations"])
+    if result.has_simulations(statistic):
+        axes.plot(exact.values, np.exp(exact.ln_p), ":", c=TRUE, label="Generalised $\\chi^2$")
     axes.axvline(result.observed(statistic), color=TRUE, linewidth=1.2, label="Observed")
     axes.set(xlabel=label, ylabel="Chance to exceed", yscale="log", ylim=(least, 1.3))
     axes.legend(frameon=False, fontsize="small", loc="lower left")

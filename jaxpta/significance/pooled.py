@@ -8,7 +8,7 @@ A bin's sine and cosine are one complex number `z`, and `W z = A z + B conj(z)`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +18,10 @@ from jaxtyping import Array, Complex, Float, Int
 
 from jaxpta import sky
 from jaxpta.devices import over_rows
-from jaxpta.inference.ratios import Whitened
+from jaxpta.inference.ratios import Whitened, Whitener
 from jaxpta.significance.families import Family, Keys
 
-_MOST_BINS, _LANES, _SCORED_DRAWS = 32, 64, 16
+_MOST_BINS, _LANES, _SCORED_DRAWS, _BATCH = 32, 64, 16, 128
 # The weakest entries are left out, up to this relative rms error in the variance.
 _ERROR = 2e-3
 
@@ -59,27 +59,33 @@ def _strong_labels(draws: Sequence[Whitened], cross: Array) -> np.ndarray:
     def over_pairs(values: np.ndarray) -> np.ndarray:
         return values.sum(-2) ** 2 - (values**2).sum(-2)
 
-    # Where a few pulsars dominate, a sky that hardly correlates them leaves the others to matter.
-    total = over_pairs(np.array(steady)).sum(-1).mean()
+    total = np.mean([over_pairs(np.asarray(part)).sum() for part in steady])
     variances = over_pairs(np.mean(np.abs(entries) ** 2, axis=0)) / total**2
     order = np.argsort(variances)
     count = max(1, int((variances[order].cumsum() > _ERROR**2 / 4).sum()))
     return labels[:, order[::-1][: -(-count // 8) * 8]]
 
 
-def pool(draws: Sequence[Whitened], cross: Array) -> Pooled:
-    """From draws with equally many bins, and the true sky's cross terms."""
-    labels = _strong_labels(draws[:: -(-len(draws) // _SCORED_DRAWS)], cross)
-    z, steady, entries, weights = map(
-        np.array, zip(*(_scaled(draw, cross, labels) for draw in draws), strict=True)
-    )
+def pool(whiten: Whitener, draws: np.ndarray) -> Pooled:
+    """From these draws of the uncorrelated model."""
+    cross, bins = jnp.asarray(whiten.model.cross[0]), max(map(whiten.bins, draws))
+    labels = _strong_labels(list(map(whiten, draws[:: -(-len(draws) // _SCORED_DRAWS)])), cross)
+
+    def scaled(values: np.ndarray) -> list[np.ndarray]:
+        z, steady, *rest = map(np.asarray, _scaled(whiten(values), cross, labels))
+        return [*(np.pad(part, ((0, 0), (0, bins - part.shape[1]))) for part in (z, steady)), *rest]
 
     def pairs(values: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(values.T)
-        return values @ values.conj().mT / len(draws)
+        return values @ values.conj().mT
 
-    means = pairs(z), weights.mean(0), pairs(steady).sum(0), pairs(entries)
-    return Pooled(*jax.device_put((*means, labels)))
+    sums: Any = [0.0] * 4
+    for start in range(0, len(draws), _BATCH):
+        found = map(scaled, draws[start : start + _BATCH])
+        z, steady, entries, weights = map(np.array, zip(*found, strict=True))
+        parts = pairs(z), weights.sum(0), pairs(steady).sum(0), pairs(entries)
+        sums = [total + part / len(draws) for total, part in zip(sums, parts, strict=True)]
+    return Pooled(*jax.device_put((*sums, labels)))
 
 
 def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:

@@ -22,7 +22,7 @@ from jaxpta.significance.families import Keys, wrapped
 STATISTICS = ("ln_bf", "os_snr")
 # Modes beyond the strongest so many, or beyond these columns, count as one normal variable.
 _MOST_MODES, _MOST_COLUMNS = 1536, 128
-# The curve of a tail has this many points, and ends no sooner than this many standard deviations.
+# The curve of a tail has this many points, and ends at this many standard deviations.
 _CURVE_POINTS, _CURVE_END = 24, 6.0
 
 
@@ -107,7 +107,7 @@ def tail(nulls: Sequence[Quadratic], observed: float) -> Tail:
     """Of the even mixture of `nulls`."""
     means = np.array([null.offset + null.weights.sum() for null in nulls])
     spreads = np.sqrt([2 * null.weights @ null.weights + null.variance for null in nulls])
-    low, high = np.median(means - 2 * spreads), max(observed, (means + _CURVE_END * spreads).max())
+    low, high = np.median(means - 2 * spreads), (means + _CURVE_END * spreads).max()
     values = np.linspace(low, high, _CURVE_POINTS)
     table = np.array([list(map(null.ln_survival, [observed, *values])) for null in nulls])
     ln_p = scipy.special.logsumexp(table, axis=0) - np.log(len(nulls))

@@ -47,6 +47,7 @@ def test_names_set_the_order_and_without_them_another_order_is_noticed(path, rec
         ({"phis": np.full((3, 5), np.nan)}, "radians"),
         ({"phis": np.ones((3, 4))}, "each of the 5 pulsars"),
         ({"thetas": [], "phis": []}, "no sky"),
+        ({"matches": [0.1]}, "3 entries"),
         ({"names": list("abcde")}, "lacks SIM0"),
         ({"thetas": np.full((3, 5), "a")}, "Cannot read"),
     ],

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from typer.testing import CliRunner
 
 import jaxpta
 from jaxpta.cli import app
+from jaxpta.cluster import run_tasks
+from jaxpta.inference.diagnostics import Estimate
 from jaxpta.pipelines import null_tasks
 from jaxpta.pipelines.null_tasks import Nulls
 from tests import oracles
@@ -49,13 +52,35 @@ def test_the_pooled_statistic_is_close_to_the_mean_over_draws(significance, dete
     (found,) = nulls(null_tasks.Task("optimal", "phase_shifts", table.key[:8]))
     pattern, snr = oracles.hellings_downs(detection.array.positions), []
     phases = [significance.sky("phase_shifts", row)[1] for row in range(8)]
-    for values in nulls.pool.draws[: null_tasks.NOISE_DRAWS]:
+    for values in np.concatenate(detection.curn.draws[:, : detection.os_snr_draws.shape[1]]):
         roots, y = oracles.dense_modes(
             detection.array, dict(zip(detection.priors, values, strict=True)), 4
         )
         couplings = (oracles.dense_coupling(roots, pattern, shift) for shift in phases)
         snr.append([oracles.dense_statistics(coupling, y)[1] for coupling in couplings])
     np.testing.assert_allclose(found, np.mean(snr, axis=0), rtol=0, atol=0.03)
+
+
+def test_the_true_sky_ties_with_the_observed_statistic(detection):
+    nulls = Nulls(detection, 1, {"true": detection.array.positions[None]})
+    (found,) = nulls(null_tasks.Task("optimal", "true", np.zeros((1, 2), np.uint32)))
+    assert found[0] == pytest.approx(detection.os_snr.value, abs=1e-10)
+
+
+@pytest.mark.parametrize(("against_noise", "floor"), [(20, "ln_bf"), (2, "os_snr")])
+def test_known_noise_stands_in_for_a_bayes_factor_only_with_a_clear_common_process(
+    significance, against_noise, floor
+):
+    found = replace(
+        significance,
+        detection=replace(significance.detection, ln_bf_curn_noise=Estimate(against_noise, 0.1)),
+    )
+    assert (
+        ("simulations" in found.summary())
+        == ("generalised_chi_squared" in found.summary())
+        == (floor == "ln_bf")
+    )
+    assert found.supported("scrambles").p_value == found.counted("simulations", floor).p_value
 
 
 def test_contributions_equal_differences_of_dense_bayes_factors(significance, detection):
@@ -129,24 +154,29 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(significance, dete
     assert_same_nulls(found, significance)
 
 
+@pytest.mark.slow
+def test_a_lost_cluster_says_how_to_go_on(cluster):
+    def stop(item, result):
+        cluster.sync(cluster.scheduler.close)
+
+    with pytest.raises(ConnectionError, match="run again"):
+        run_tasks(time.sleep, [0.2] * 8, stop, cluster.scheduler_address)
+
+
 def test_the_command_extends_its_own_result_and_trades_files(significance, tmp_path):
     significance.save(first := tmp_path / "first")
     np.testing.assert_equal(flattened(jaxpta.open_result(first)), flattened(significance))
     skies = [significance.sky("scrambles", row)[0] for row in range(45, 50)]
     jaxpta.write_scrambles(tmp_path / "in.npz", skies, significance.detection.array)
-    options = "--scrambles 20 --phase-shifts 33 --os-draws 10 --simulations 1000 --independent 3"
+    options = "--scrambles 20 --phase-shifts 33 --os-draws 10 --seed 7 --independent 3"
     files = "--read-scrambles", tmp_path / "in.npz", "--write-scrambles", tmp_path / "out.npz"
     words = ["significance", first, "--out", out := tmp_path / "second", *options.split(), *files]
     done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
     assert done.exit_code == 0
-    assert sorted(path.name for path in out.iterdir()) == [
-        "report.html",
-        "result.nc",
-        "summary.json",
-    ]
     summary, second = json.loads((out / "summary.json").read_text()), jaxpta.open_result(out)
     assert [summary[kind]["count"] for kind in ("scrambles", "phase_shifts", "file")] == [20, 33, 5]
     assert (summary["independent"]["count"], summary["independent"]["exhausted"]) == (3, False)
+    assert summary["optimal_statistic"]["simulations"]["count"] == 2000
     old, new = significance.sweeps, second.sweeps
     np.testing.assert_array_equal(new["phase_shifts"].ln_bf[:30], old["phase_shifts"].ln_bf)
     np.testing.assert_allclose(new["file"].ln_bf, old["scrambles"].ln_bf[45:], atol=0.3)

@@ -70,7 +70,7 @@ def test_both_statistics_of_false_skies_equal_dense_ones(request, name, kind):
     )
     exact = Ratios(case.whiten, 1e-12, case.model.kernel.dense_modes, 0.0, 0.0)
     np.testing.assert_allclose(exact(case.theta, family.templates(KEYS)[0]), ratio, atol=1e-6)
-    found = null_snr(pool([case.draw], case.cross), family, KEYS, 12)
+    found = null_snr(pool(case.whiten, case.theta[None]), family, KEYS, 12)
     np.testing.assert_allclose(found, snr, rtol=1e-9 if kind == "scrambles" else 5e-3)
     assert min(ratio.std(), snr.std()) > 0.1
 

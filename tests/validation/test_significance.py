@@ -13,7 +13,7 @@ import scipy.optimize
 import scipy.stats
 
 import jaxpta
-from jaxpta.inference.ratios import PROBES, Ratios, Whitener, whiten
+from jaxpta.inference.ratios import PROBES, Ratios, Whitener
 from jaxpta.likelihood.modes import Template
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, Family, random_keys
@@ -68,9 +68,9 @@ def test_p_values_over_a_bank_of_uncorrelated_nanograv_arrays(nanograv):
     def analyse(seed):
         data = jaxpta.simulate_like(small, values, [jaxpta.Process("curn")], seed=seed)
         own, rng = jaxpta.Model(data, [jaxpta.Process("hd")]), np.random.default_rng(seed)
-        draw = whiten(own, theta, 14)
+        draw = (whiten := Whitener(own))(theta)
         observed = (gain(draw)[0] - log_det) / 2, jaxpta.optimal_statistic(own, theta).snr
-        observed, pooled, nulls = np.array(observed), pool([draw], cross), []
+        observed, pooled, nulls = np.array(observed), pool(whiten, theta[None]), []
         for kind, (ratios, skies, log_dets) in swept.items():
             rows = rng.choice(1000, 249, replace=False)
             ln_bf = (ratios.gains_and_traces(draw, skies, rows)[0] - log_dets[rows]) / 2
