@@ -63,6 +63,13 @@ def test_the_examples_of_skies_run():
 
 
 @pytest.mark.slow
+def test_the_examples_of_significance_run():
+    names = run_examples("significance.md")
+    assert names["p"] >= names["result"].counted("simulations", "os_snr").p_value
+    assert names["skies"].exhausted
+
+
+@pytest.mark.slow
 def test_the_examples_of_astrophysics_run():
     names = run_examples("astro.md")
     assert names["spectra"].shape == (10, 20)

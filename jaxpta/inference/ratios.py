@@ -89,7 +89,7 @@ def _gains(draw: Whitened, skies: Template, tolerance: float) -> Callable[[Array
 def _log_dets(
     draw: Whitened, skies: Template, tail_factor: float, modes: int
 ) -> Callable[[Array], Array]:
-    determinant = draw.modes.determinants(modes)
+    determinant = draw.modes.determinants(modes, draw.pair_weights)
 
     def log_det(chosen: Array) -> Array:
         strong, tail = determinant(skies.pick(chosen[0]))

@@ -81,7 +81,9 @@ class BinnedModes(Modes):
     def diagonal(self) -> Float[Array, "pulsar column"]:
         return _interleaved(self.scales**2 * (self.present - self.timing**2))
 
-    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
+    def determinants(
+        self, strong: int, pair_weights: Array
+    ) -> Callable[[Template], tuple[Array, Array]]:
         bins = self.bins(self.scales[None])
 
         def terms(template: Template) -> tuple[Array, Array]:

@@ -74,7 +74,9 @@ class Modes(ABC):
         """The diagonal of `W`."""
 
     @abstractmethod
-    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
+    def determinants(
+        self, strong: int, pair_weights: Array
+    ) -> Callable[[Template], tuple[Array, Array]]:
         """To `ln det(I + M)` on at least the `strong` strongest modes, and the rest of `tr M^2`."""
 
     def information(self, rows: int) -> Float[Array, "pulsar row column"]:
@@ -136,13 +138,17 @@ class DenseModes(Modes):
             return self
         return DenseModes(template.turn(self.response.swapaxes(0, 1)).swapaxes(0, 1), self.data)
 
-    def determinants(self, strong: int) -> Callable[[Template], tuple[Array, Array]]:
-        rows, plain = self.strongest(strong), self.pair_weights()
+    def determinants(
+        self, strong: int, pair_weights: Array
+    ) -> Callable[[Template], tuple[Array, Array]]:
+        rows, w = self.strongest(strong), jnp.moveaxis(self.response.mT @ self.response, 1, 0)
 
         def terms(template: Template) -> tuple[Array, Array]:
-            turned, cross = self.turned(template), jnp.asarray(template.cross)
-            coupling = turned.coupling(cross, rows)
-            weights = plain if template.turns is None else turned.pair_weights()
+            cross, weights = jnp.asarray(template.cross), pair_weights
+            if template.turns is not None:
+                turned = template.turn(template.turn(w).T).swapaxes(0, 1).reshape(len(cross), -1)
+                weights = turned @ turned.T
+            coupling = self.turned(template).coupling(cross, rows)
             log_det = quadratic_and_log_det(coupling, jnp.zeros(strong))[1]
             return log_det, (cross**2 * weights).sum() - jnp.vdot(coupling, coupling)
 
