@@ -36,6 +36,12 @@ def log(x: ArrayLike) -> Array:
 log.defjvps(lambda tangent, _, x: tangent / x)
 
 
+def cosine_and_sine(angle: Array) -> tuple[Array, Array]:
+    """From one tangent. XLA would work out `jnp.cos` and `jnp.sin` again in each of their users."""
+    half = jnp.tan(angle / 2)
+    return (1 - half**2) / (1 + half**2), 2 * half / (1 + half**2)
+
+
 def _fenced(x: Array) -> Array:
     """`x`. A large sum of it then goes to XLA's library alone, without the steps that made `x`,
     for each of whose constants the library wants a whole array."""

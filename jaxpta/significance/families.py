@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
 from jaxpta import sky
+from jaxpta.elementary import cosine_and_sine
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.modes import Template
 
@@ -71,7 +72,7 @@ class Family:
         cross, phases = sky.off_diagonal(sky.hellings_downs(self.positions(key))), self.phases(key)
         if phases is None:
             return Template(cross)
-        return Template(cross, jnp.stack([jnp.cos(phases), jnp.sin(phases)], axis=-1))
+        return Template(cross, jnp.stack(cosine_and_sine(phases), axis=-1))
 
     @jax.jit
     def templates(self, keys: Keys) -> tuple[Template, Array, Array]:

@@ -18,6 +18,7 @@ from jaxtyping import Array, Complex, Float, Int
 
 from jaxpta import sky
 from jaxpta.devices import over_rows
+from jaxpta.elementary import cosine_and_sine
 from jaxpta.inference.ratios import Whitened, Whitener
 from jaxpta.significance.families import Family, Keys
 
@@ -123,8 +124,7 @@ def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:
         if family.shiftable is None:
             products = pooled.products.real.sum(0)[a, b]
             return products @ cross / jnp.sqrt(pooled.weights[a, b] @ cross**2)
-        phases = jax.vmap(family.phases)(keys).T[: len(pooled.products)]  # type: ignore[union-attr]
-        c, s = lax.optimization_barrier((jnp.cos(phases), jnp.sin(phases)))
+        c, s = cosine_and_sine(jax.vmap(family.phases)(keys).T[: len(pooled.products)])  # type: ignore[union-attr]
         other = sign[:, None, None] * s[second]
         turns = c[first] * c[second] - s[first] * other, s[first] * c[second] + c[first] * other
         total = pooled.steady[a, b] @ cross**2 + variance(cross, *turns)
