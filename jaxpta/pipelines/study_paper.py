@@ -66,7 +66,9 @@ def _scrambled(
     data, rng = grid.data(cell), np.random.default_rng(grid.seed)
     near = [perturbed(data.positions, angle, rng) for angle in np.linspace(0, 1.2, count) ** 1.5]
     near += list(perturbed(np.zeros((count // 3, len(data), 3)), 1.0, rng))
-    others = independent_skies(data.positions, 0.0, 1000 * independent, grid.seed, signed=True)
+    others = independent_skies(
+        data.positions, 0.0, 1000 * independent, grid.seed, signed=True, patience=100_000
+    )
     skies = [*near, *others.positions]
     found, chains, whiten = bayes_factors(grid, data, rng)
     if problems := found["problems"]:

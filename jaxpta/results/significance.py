@@ -105,11 +105,10 @@ class Significance(Result):
 
     def supported(self, kind: str, statistic: str = "ln_bf") -> PValue:
         """The same, with the p-value and its interval no smaller than simulated data support."""
-        own = self.counted(kind, statistic)
-        floor = self.counted(
-            "simulations", statistic if self.has_simulations(statistic) else "os_snr"
-        )
-        both = [(own.p_value, *own.interval), (floor.p_value, *floor.interval)]
+        limit = statistic if self.has_simulations(statistic) else "os_snr"
+        own, floor = self.counted(kind, statistic), self.counted("simulations", limit)
+        exact = self.exact[limit].p_value  # the count of simulations may fall below it by chance
+        both = [(own.p_value, *own.interval), (floor.p_value, *floor.interval), (exact, 0, exact)]
         p, low, high = np.max(both, axis=0).clip(self._reach(statistic, 0.0)).tolist()
         return own._replace(p_value=p, interval=(low, high))
 
@@ -206,7 +205,7 @@ class Significance(Result):
             text = f"{exceed:,} of {count:,}" + f" ({doubtful:,} in doubt)" * bool(doubtful)
             text += f": p = {p:.2g} (95%: {low:.2g} to {high:.2g}){_in_sigmas(p)}"
             raised = p > self.counted(kind, statistic).p_value
-            yield NULLS[kind].lower(), text + ", held to the simulations" * raised
+            yield NULLS[kind].lower(), text + ", held to the simulated null" * raised
         if not self.has_simulations(statistic):
             yield "simulations", "the common process is too weak: those of the S/N stand in"
             return

@@ -17,7 +17,7 @@ from jaxpta.errors import InputError, require_count, require_seed
 METHODS = ("rejection", "optimisation")
 MAX_SKIES = 10_000
 # A batch of candidates has about this many pair correlations.
-_BATCH_NUMBERS = 2_000_000
+_BATCH_NUMBERS = 250_000
 # The optimiser aims this far below the threshold, and takes at most this many steps at a time.
 _MARGIN, _STEPS, _RATE = 0.006, 150, 0.04
 
@@ -141,7 +141,7 @@ def independent_skies(
     weights: ArrayLike | None = None,
     signed: bool = False,
     method: str = "rejection",
-    patience: int = 100_000,
+    patience: int = 10_000,
 ) -> IndependentSkies:
     """Up to `count` skies whose M-bar with the true sky, and with each other, is below `threshold`.
 

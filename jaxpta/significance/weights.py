@@ -13,7 +13,8 @@ from jaxpta.likelihood.modes import Template
 from jaxpta.running import parallel_map
 
 REFERENCES = 2
-_FIRST_CHECKS = 8
+# Without a floor under their scatter, and with one.
+_FIRST_CHECKS = 8, 4
 # In ln BF, the standard error that a sky's approximate determinants may leave.
 _TOLERANCE = 0.011
 # For a vanishing process, both sides of a factor's ratio are rounding errors. This sets its limit.
@@ -85,7 +86,7 @@ class WeightTable:
                 log_weights, residuals = self._row(sky)
                 unchecked = np.flatnonzero(np.isnan(self._accurate[sky, : self.used[sky]]))
                 weights, checks = scipy.special.softmax(log_weights)[unchecked], len(residuals)
-                errors[sky], more = np.inf if len(unchecked) else 0.0, _FIRST_CHECKS
+                errors[sky], more = np.inf if len(unchecked) else 0.0, _FIRST_CHECKS[int(floor > 0)]
                 if checks > 1:
                     scatter = max(floor, residuals.std(ddof=1))
                     errors[sky] = scatter * np.sqrt(weights.sum() ** 2 / checks + weights @ weights)

@@ -80,7 +80,8 @@ def test_known_noise_stands_in_for_a_bayes_factor_only_with_a_clear_common_proce
         == ("generalised_chi_squared" in found.summary())
         == (floor == "ln_bf")
     )
-    assert found.supported("scrambles").p_value == found.counted("simulations", floor).p_value
+    least = max(found.counted("simulations", floor).p_value, found.exact[floor].p_value)
+    assert found.supported("scrambles").p_value == least
 
 
 def test_contributions_equal_differences_of_dense_bayes_factors(significance, detection):
