@@ -22,9 +22,9 @@ JOBS = {
 }
 
 
-def run(arguments: list[str], folder: Path) -> tuple[float, float, dict]:
+def run(arguments: list[str], folder: Path, name: str = "detect") -> tuple[float, float, dict]:
     """Seconds, peak gigabytes and the summary."""
-    command = [sys.executable, "-m", "jaxpta", "detect", *arguments, "--out", folder, "--overwrite"]
+    command = [sys.executable, "-m", "jaxpta", name, *arguments, "--out", folder, "--overwrite"]
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "cache")}
     start = time.perf_counter()
     process = subprocess.Popen(command, env=environment)

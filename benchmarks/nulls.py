@@ -1,16 +1,21 @@
-"""Nulls of the optimal statistic, and independent skies: `python -m benchmarks.nulls`.
+"""Nulls of the optimal statistic, independent skies, and memory: `python -m benchmarks.nulls`.
 
 The statistic is that of 36 NANOGrav 15-yr pulsars at one point of the noise. Each time includes
 drawing the false sky, and the batched ones include the work on the noise, once for each batch.
+The names of some of the three functions, as arguments, choose those.
 """
 
 import json
+import sys
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 import jaxpta
 from benchmarks import peers
+from benchmarks.detect import run
 from benchmarks.harness import DATA, show, side_by_side, timed
 from jaxpta.inference.ratios import Whitener
 from jaxpta.running import parallel_map
@@ -63,6 +68,20 @@ def independent_skies():
     show("Skies of 20 pulsars with |M-bar| < 0.1", ["Array", "Optimised", "Rejection", ""], rows)
 
 
+def memory():
+    """Whole commands, each from a cold start."""
+    rows, array = [], jaxpta.simulate_array(pulsars=8, years=10, log10_A=-14.2, seed=3)
+    with tempfile.TemporaryDirectory() as folder:
+        jaxpta.detect(array, scrambles=0, common_bins=4).save(folder)
+        for count in ("1000", "100000"):
+            seconds, peak, _ = run(
+                [folder, "--scrambles", count], Path(folder, count), "significance"
+            )
+            rows.append([count, f"{seconds:.0f}", f"{peak:.2f}"])
+    show("jaxpta significance, 8 pulsars", ["Scrambles", "Seconds", "Peak GB"], rows)
+
+
 if __name__ == "__main__":
-    optimal_statistics()
-    independent_skies()
+    for part in (optimal_statistics, independent_skies, memory):
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -13,7 +13,7 @@ import jaxpta
 from jaxpta.results.posterior import Posterior
 from jaxpta.results.report import render
 from tests.builders import flattened
-from tests.oracles import dense_scramble_bayes_factors
+from tests.oracles import dense_bayes_factors, dense_scramble_bayes_factors, hellings_downs
 
 STORED = Path(__file__).parent / "stored"
 
@@ -99,6 +99,21 @@ def test_an_evenly_sampled_array_of_format_1_opens():
     array = jaxpta.load(STORED / "binned-1.npz")
     assert (array.names, array.cadence) == (("SIM0", "SIM1"), 604800)
     np.testing.assert_array_equal(array.residuals, np.load(STORED / "binned-1.npz")["residuals"])
+
+
+def test_nulls_of_format_1_open():
+    result = jaxpta.open_result(STORED / "significance-1.nc")
+    expected = json.loads((STORED / "significance-summary-1.json").read_text())
+    for key in ("combined", "contributions", "n_eff", "independent", "patterns", "settings"):
+        assert result.summary()[key] == expected[key]
+    # The keys still give the positions and phases that the stored Bayes factors belong to.
+    table, skies = result.sweeps["combined"], [result.sky("combined", row) for row in range(3)]
+    patterns, phases = (
+        np.array([hellings_downs(s[0]) for s in skies]),
+        np.array([s[1] for s in skies]),
+    )
+    dense = dense_bayes_factors(result.detection, result.draw_order, table.draws, patterns, phases)
+    np.testing.assert_allclose(table.ln_bf, dense, atol=0.05)
 
 
 def test_a_study_of_format_1_opens():
