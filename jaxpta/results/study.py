@@ -80,8 +80,9 @@ class Study(Result):
     def rows(self) -> list[tuple[str, str]]:
         """The headline figures as labels and text, for the terminal and the report."""
         shown = "ln_bf_hd_noise", "ln_bf_hd_curn"
+        text = str if self.table.sizes["realisation"] > 1 else lambda gain: f"{gain.value:.2f}"
         return [("Population less twin", "; ".join(FACTORS[name] for name in shown))] + [
-            (", ".join(pair), "; ".join(str(self.gain(*pair, name)) for name in shown))
+            (", ".join(pair), "; ".join(text(self.gain(*pair, name)) for name in shown))
             for pair in self.pairs
         ]
 
@@ -93,8 +94,8 @@ class Study(Result):
 
     @property
     def title(self) -> str:
-        sizes = self.table.sizes
-        return f"{self.table.seconds.size:,} data sets, in {sizes['realisation']} realisations"
+        count = self.table.sizes["realisation"]
+        return f"{self.table.seconds.size:,} data sets, in {count} realisation{'s' * (count > 1)}"
 
     def __repr__(self) -> str:
         return describe(self.title, self.problems, self.rows())
