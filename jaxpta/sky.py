@@ -34,6 +34,13 @@ def hellings_downs(positions: Positions) -> Correlation:
     return jnp.where(identity, 1.0, hellings_downs_curve(dipole(positions)))
 
 
+def pair_correlations(positions: Float[Array, "3 pulsar sky"]) -> Float[Array, "pair sky"]:
+    """The upper triangle of `hellings_downs`, for skies along the last axis, which vectorises."""
+    a, b = np.triu_indices(positions.shape[1], 1)
+    x, y, z = (axis[a] * axis[b] for axis in positions)
+    return hellings_downs_curve(x + y + z)
+
+
 def uncorrelated(positions: Positions) -> Correlation:
     """The same spectrum in every pulsar, and no cross terms (CURN)."""
     return jnp.eye(len(positions))

@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 from jaxpta import sky
@@ -20,11 +20,13 @@ _MOST_NUMBERS = 500_000_000
 
 def _correlations(skies: np.ndarray, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sky's pair correlations, and their absolute match with the true sky's."""
-    pairs = np.triu_indices(len(true), 1)
-    one = jax.jit(lambda positions: sky.hellings_downs(positions)[pairs])
-    found = np.reshape([one(positions) for positions in skies], (len(skies), len(pairs[0])))
-    direction = np.asarray(one(true)) / np.linalg.norm(one(true))
-    return found, np.abs(found @ direction) / np.linalg.norm(found, axis=1)
+    pairs, pattern = np.triu_indices(len(true), 1), sky.hellings_downs(true)
+
+    def one(positions: Array) -> tuple[Array, Array]:
+        false = sky.hellings_downs(positions)
+        return false[pairs], abs(sky.cross_match(false, pattern))
+
+    return jax.device_get(jax.lax.map(one, skies))
 
 
 def write_scrambles(path: PathLike, skies: ArrayLike, array: Any, overwrite: bool = False) -> None:

@@ -16,7 +16,7 @@ from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import Sampled
 from jaxpta.results import Detection
-from jaxpta.running import parallel_map, silent
+from jaxpta.running import parallel_map
 from jaxpta.significance.families import Family, Keys
 from jaxpta.significance.optimal import noise_marginalised
 from jaxpta.significance.pool import DrawPool
@@ -132,9 +132,7 @@ class Nulls:
         if sampled.problems:
             return np.nan, np.nan
         chains, cross = sampled.chains, np.asarray(whitener.model.cross[0])
-        hd = correlation_evidence(
-            chains, whitener, cross, rng, ERROR, MAX_DRAWS, silent, sparing=True
-        )
+        hd = correlation_evidence(chains, whitener, cross, rng, ERROR, MAX_DRAWS, sparing=True)
         draws = chains.values[:, :: max(1, len(chains) * CHAINS // NOISE_DRAWS)]
         snr = noise_marginalised(whitener, data.positions, draws)[1]
         return hd.ln_bf.value if hd.passed else np.nan, snr.value

@@ -40,10 +40,8 @@ class _Rule(NamedTuple):
 
     def directions(self, skies: Array) -> Float[Array, "sky pair"]:
         """The product of two skies' directions is their match."""
-        a, b = np.triu_indices(skies.shape[1], 1)
-        cosines = sum(axis[a] * axis[b] for axis in skies.T)
-        pairs = self.roots[:, None] * sky.hellings_downs_curve(cosines)  # type: ignore[arg-type]
-        return (pairs * lax.rsqrt(jnp.ones(len(a)) @ pairs**2)).T
+        pairs = self.roots[:, None] * sky.pair_correlations(skies.T)
+        return (pairs * lax.rsqrt(jnp.ones(len(pairs)) @ pairs**2)).T
 
     def allows(self, matches: np.ndarray) -> np.ndarray:
         return (self.low < matches) & (matches < self.high)

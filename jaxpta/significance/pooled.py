@@ -120,7 +120,7 @@ def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:
         cross = true[a, b, None]
         if family.moves or family.shiftable is None:
             positions = lax.optimization_barrier(jax.vmap(family.positions)(keys).T)
-            cross = sky.hellings_downs_curve(sum(axis[a] * axis[b] for axis in positions))  # type: ignore[arg-type]
+            cross = sky.pair_correlations(positions)
         if family.shiftable is None:
             products = pooled.products.real.sum(0)[a, b]
             return products @ cross / jnp.sqrt(pooled.weights[a, b] @ cross**2)
