@@ -91,10 +91,7 @@ class PulsarArray:
 
     def _cut(self, pulsar: Pulsar) -> Pulsar:
         rows = _inside(pulsar.toas, self.window)
-        if rows.all():
-            return pulsar
-        columns = ("toas", "residuals", "errors", "backends", "design")
-        return replace(pulsar, **{name: getattr(pulsar, name)[rows] for name in columns})
+        return pulsar if rows.all() else pulsar.select(rows)
 
     def __getitem__(self, key: int | str) -> Pulsar:
         index = indices_of(key, self.names)[0] if isinstance(key, str) else key

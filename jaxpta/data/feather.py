@@ -16,7 +16,7 @@ from jaxpta.data.pulsar import Pulsar, describe, require_toas, unit_vector
 from jaxpta.errors import InputError
 
 _REQUIRED = ("toas", "residuals", "toaerrs")
-_BACKENDS = "backend_flags"
+_BACKENDS, _RADIO = "backend_flags", "freqs"
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,8 +54,9 @@ def read_pulsar(header: Header, noise: Mapping[str, Any]) -> Pulsar:
     """The whole pulsar, with `noise` as its dictionary."""
     design = _design_columns(header.columns)
     flags = [_BACKENDS] if _BACKENDS in header.columns else []
+    radio = [_RADIO] if _RADIO in header.columns else []
     with _reading(header.path):
-        table = feather.read_table(header.path, columns=[*_REQUIRED, *flags, *design])
+        table = feather.read_table(header.path, columns=[*_REQUIRED, *flags, *radio, *design])
         toas, residuals, errors = (_numbers(table[name]) for name in _REQUIRED)
         backends = [""] * len(toas)
         if flags:
@@ -71,6 +72,7 @@ def read_pulsar(header: Header, noise: Mapping[str, Any]) -> Pulsar:
         design=matrix,
         noise=noise,
         origin=str(header.path),
+        radio_frequencies=_numbers(table[_RADIO]) if radio else None,
     )
 
 

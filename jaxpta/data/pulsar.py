@@ -1,7 +1,7 @@
 """One pulsar's timing data, and the checks that every reader's output passes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ class Pulsar:
 
     `toas` (MJD x 86400), `residuals` and `errors` are in seconds, in any order. `backends` holds a
     name for each TOA, `design` a row for each, and `noise` has enterprise's keys. `origin` is the
-    file that messages name.
+    file that messages name. DM and chromatic noise need the `radio_frequencies`, in MHz.
     """
 
     name: str
@@ -27,18 +27,27 @@ class Pulsar:
     design: np.ndarray
     noise: Mapping[str, Any] = field(default_factory=dict)
     origin: str = ""
+    radio_frequencies: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "position", unit_vector(self.position, self.label))
         require_toas(self.toas, self.label)
-        for column in ("residuals", "errors", "backends", "design"):
-            if len(getattr(self, column)) != len(self.toas):
+        for column, values in self._columns().items():
+            if len(values) != len(self.toas):
                 raise InputError(f"{self.label}: {column} must have one row for each TOA.")
         _require_rows(np.isfinite(self.residuals), "the residual is not a number", self.label)
         positive = np.isfinite(self.errors) & (self.errors > 0)
         _require_rows(positive, "the TOA error is not a positive number", self.label)
         finite = np.isfinite(self.design).all(axis=1)
         _require_rows(finite, "the design matrix holds a value that is not a number", self.label)
+
+    def _columns(self) -> dict[str, Any]:
+        names = "toas", "residuals", "errors", "backends", "design", "radio_frequencies"
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def select(self, rows: np.ndarray) -> "Pulsar":
+        """The pulsar with only these TOAs."""
+        return replace(self, **{name: values[rows] for name, values in self._columns().items()})
 
     @property
     def label(self) -> str:
