@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file, pulsar or setting cannot be used. The message names it and says what to do."""
 
 
+class MissingNoise(InputError):
+    """A pulsar has no white-noise values at all."""
+
+
 class ConvergenceWarning(UserWarning):
     """A run ended before its result could be trusted."""
 
@@ -31,7 +35,7 @@ def nearest(word: str, candidates: Iterable[str]) -> str:
 
 def require_count(name: str, value: int, low: int, high: int) -> None:
     """Refuse a setting that is not a whole number from `low` to `high`."""
-    if not isinstance(value, numbers.Integral) or not low <= value <= high:
+    if not isinstance(value, numbers.Integral) or value is True or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 

@@ -5,6 +5,11 @@ from typing import Annotated
 
 import typer
 
+import jaxpta
+from jaxpta.data import AnyArray
+from jaxpta.data.model_file import ModelFile
+from jaxpta.data.preparation import with_model
+
 Out = Annotated[Path, typer.Option(help="The folder for the result.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 MaxDraws = Annotated[int, typer.Option(help="Give up at this many draws a chain.")]
@@ -16,8 +21,19 @@ Noise = Annotated[
 ]
 Convention = Annotated[
     str | None,
-    typer.Option(help="How EQUAD is meant, whatever its keys say: enterprise or temponest."),
+    typer.Option(help="How noise values are meant, whatever keys say: enterprise or temponest."),
 ]
+ParUnits = Annotated[
+    str | None, typer.Option(help="The time scale of par files that name none: tcb or tdb.")
+]
+Ephemeris = Annotated[
+    Path | None, typer.Option(help="For par files: a local solar-system ephemeris (.bsp).")
+]
+Clocks = Annotated[Path | None, typer.Option(help="For par files: a local folder of clock files.")]
+Positions = Annotated[
+    Path | None, typer.Option(help="For tables of residuals: the table of the pulsars' positions.")
+]
+ModelPath = Annotated[Path | None, typer.Option("--model", help="A TOML file that sets the model.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Pulsars = Annotated[
     list[str] | None, typer.Option("--pulsar", help="Use only this pulsar. Repeat for more.")
@@ -26,3 +42,26 @@ Mjd = Annotated[tuple[float, float] | None, typer.Option(help="Use only TOAs in 
 Scheduler = Annotated[
     str | None, typer.Option(help="Work on the Dask cluster whose scheduler has this address.")
 ]
+
+
+def open_array(
+    data: list[Path],
+    noise: Path | None = None,
+    convention: str | None = None,
+    par_units: str | None = None,
+    ephemeris: Path | None = None,
+    clocks: Path | None = None,
+    positions: Path | None = None,
+    pulsars: list[str] | None = None,
+    mjd: tuple[float, float] | None = None,
+    model: ModelFile | None = None,
+) -> AnyArray:
+    """The array that these options name."""
+    given = {
+        "par_units": par_units,
+        "ephemeris": ephemeris,
+        "clocks": clocks,
+        "positions": positions,
+    }
+    array = jaxpta.load(data, noise, convention, **{k: v for k, v in given.items() if v})  # type: ignore[arg-type]
+    return with_model(array, model).select(pulsars, mjd)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike, atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_archive(path: PathLike, overwrite: bool, **arrays: Any) -> None:

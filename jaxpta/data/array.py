@@ -1,14 +1,17 @@
 """An array of pulsars whose TOAs are read only when they are needed."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from jaxpta.data.model_file import ModelFile, ModelSource, read_model
 from jaxpta.data.names import indices_of, require_distinct
+from jaxpta.data.processes import OwnNoise, own_noise
 from jaxpta.data.pulsar import Pulsar
-from jaxpta.data.white import WhiteNoise, parse_convention, white_noise
+from jaxpta.data.white import WhiteNoise, entries_for, parse_convention, white_noise
 from jaxpta.errors import InputError
 from jaxpta.spectra import DAY, YEAR
 
@@ -31,6 +34,7 @@ class PulsarArray:
     entries: tuple[Entry, ...]
     convention: str | None = None
     window: tuple[float, float] = (-math.inf, math.inf)
+    model: ModelFile = field(default_factory=ModelFile)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "convention", parse_convention(self.convention))
@@ -81,6 +85,32 @@ class PulsarArray:
             if not entries:
                 raise InputError(f"No pulsar has a TOA in the range mjd={mjd}.")
         return replace(self, entries=entries, window=window)
+
+    def with_model(self, model: ModelSource | ModelFile) -> "PulsarArray":
+        """With the convention and the pulsars' processes of a TOML file, or of its tables."""
+        model = read_model(model)
+        if len({model.convention, self.convention} - {None}) > 1:
+            raise InputError(
+                f"{model.label} names the convention {model.convention}, not {self.convention}."
+            )
+        try:
+            indices_of([*model.pulsars, *self.names], self.names)
+        except InputError as error:
+            raise InputError(f"{model.label}: {error}") from None
+        return replace(self, model=model, convention=model.convention or self.convention)
+
+    def with_dictionary(self, noise: Mapping[str, Any]) -> "PulsarArray":
+        """With this noise dictionary in place of the pulsars' own."""
+
+        def changed(entry: Entry) -> Entry:
+            return replace(entry, read=lambda: replace(entry.read(), noise=noise))
+
+        return replace(self, entries=tuple(map(changed, self.entries)))
+
+    def own_noise(self, pulsar: Pulsar) -> OwnNoise:
+        """The processes of one of its pulsars: the model's, or else those of its dictionary."""
+        entries, given = entries_for(pulsar.name, pulsar.noise), self.model.processes(pulsar.name)
+        return own_noise(pulsar, entries, given, self.convention)
 
     def with_noise(self, index: int) -> tuple[Pulsar, WhiteNoise]:
         """Read one pulsar, and the white noise of each of its selected TOAs."""

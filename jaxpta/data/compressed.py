@@ -1,5 +1,6 @@
 """An array reduced to what the likelihood needs of it, and its file format."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 
 from jaxpta.data.archives import write_archive
 from jaxpta.data.names import indices_of, require_distinct
+from jaxpta.data.processes import OwnNoise
 from jaxpta.data.pulsar import describe, unit_vector
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike
@@ -22,6 +24,9 @@ class CompressedArray:
     noise and the timing model marginalised, `basis' basis = F' N^-1 F` and `basis' data =
     F' N^-1 r`; this square-root form keeps twice the digits of the inner products. `misfits` has,
     for each pulsar, the reason why its noise values do not fit its TOAs, or an empty string.
+
+    Every pulsar has at least `bins` such frequencies, and more if its `processes` name more for its
+    red noise. Its DM and chromatic columns follow, then any of the ephemeris, then zeros.
     """
 
     names: tuple[str, ...]
@@ -30,10 +35,37 @@ class CompressedArray:
     basis: np.ndarray
     data: np.ndarray
     misfits: tuple[str, ...]
+    processes: tuple[OwnNoise, ...] = ()
+    bins: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "processes", self.processes or (OwnNoise(),) * len(self))
+        object.__setattr__(self, "bins", self.bins or self.basis.shape[-1] // 2)
 
     @property
-    def bins(self) -> int:
-        return self.basis.shape[-1] // 2
+    def is_plain(self) -> bool:
+        """Whether all pulsars have the same columns, and leave their red noise to the model."""
+        return all(own[:3] == OwnNoise()[:3] for own in self.processes)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The bins at which each pulsar's DM, chromatic and ephemeris columns start."""
+        counts = [(max(self.bins, own.red_bins or 0), *own[1:3]) for own in self.processes]
+        return np.cumsum(counts, axis=1)
+
+    @property
+    def layout(self) -> str:
+        """`bins` and `processes`, as the JSON text that stored files hold."""
+        processes = [own._asdict() for own in self.processes]
+        return json.dumps({"bins": self.bins, "processes": processes}, default=int)
+
+    def with_layout(self, text: str) -> "CompressedArray":
+        """The inverse of `layout`."""
+        bins, processes = map(json.loads(text).get, ("bins", "processes"))
+        array = replace(self, processes=tuple(map(OwnNoise.from_plain, processes)), bins=bins)
+        if len(array.processes) != len(self) or 2 * array.starts.max() > self.basis.shape[-1]:
+            raise ValueError("its layout does not match its columns")
+        return array
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -61,11 +93,13 @@ class CompressedArray:
             basis=self.basis[kept],
             data=self.data[kept],
             misfits=tuple(self.misfits[index] for index in kept),
+            processes=tuple(self.processes[index] for index in kept),
         )
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write an `.npz` file that `jaxpta.load` reads back."""
         arrays = {"basis": self.basis, "data": self.data, "misfits": self.misfits}
+        arrays["layout"] = self.layout
         write_archive(
             path, overwrite, names=self.names, pos=self.positions, Tspan=self.span, **arrays
         )
@@ -109,7 +143,8 @@ def read_compressed(arrays: Mapping[str, np.ndarray], path: Path) -> CompressedA
         if keys[0] == "FNF":
             matrices[row], vectors[row] = _square_root(matrices[row], vectors[row], label)
     misfits = tuple(arrays["misfits"].tolist()) if "misfits" in arrays else ("",) * len(names)
-    return CompressedArray(names, positions, span, matrices, vectors, misfits)
+    array = CompressedArray(names, positions, span, matrices, vectors, misfits)
+    return array.with_layout(arrays["layout"].item()) if "layout" in arrays else array
 
 
 def _square_root(gram: np.ndarray, inner: np.ndarray, label: str) -> tuple[np.ndarray, np.ndarray]:

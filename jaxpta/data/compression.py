@@ -5,23 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
-import scipy.stats
+import scipy.special
 
+from jaxpta.data import ephemeris
 from jaxpta.data.array import PulsarArray
 from jaxpta.data.binned import BinnedArray
 from jaxpta.data.compressed import CompressedArray
+from jaxpta.data.processes import MAX_BINS, USUAL_BINS, OwnNoise, fourier_columns
 from jaxpta.data.pulsar import Pulsar
-from jaxpta.data.white import WhiteNoise
+from jaxpta.data.white import EPOCH_SECONDS, WhiteNoise
 from jaxpta.errors import InputError, require_count
 from jaxpta.running import Progress, silent, single_threaded_blas
 from jaxpta.spectra import DAY, YEAR
 
-MAX_BINS = 500
-
+# TOAs are taken about this many at a time, so memory does not grow with their number.
+_BLOCK = 8192
+_MOST_BYTES = 8e9
 # Real design matrices, with unit-norm columns, have condition numbers up to about 1e7, and a
 # repeated column gives 1e16.
-_RANK_TOLERANCE = 1e-12
+RANK_TOLERANCE = 1e-12
 # If the stated convention is right, the other wins by this much in ln L with chance below 3e-7.
 _DECISIVE = 15.0
 # Residuals twice or half their stated errors are no matter of taste in noise modelling.
@@ -29,25 +31,51 @@ _WORST_REDUCED_CHI2 = 4.0
 
 
 class _Fit(NamedTuple):
-    """One pulsar with its timing model projected out. `chi2` is what no Fourier column fits."""
+    """One pulsar with its timing model projected out. `chi2` is what no other column fits."""
 
     basis: np.ndarray
     data: np.ndarray
     chi2: float
     degrees_of_freedom: int
-    log_likelihood: float
+    log_det: float
+
+    def log_likelihood(self) -> float:
+        """To compare white-noise values, with the coefficients under one wide prior, 1 ms."""
+        size = len(self.data)
+        stacked = np.block([[self.basis * 1e-3, self.data[:, None]], [np.eye(size, size + 1)]])
+        *pivots, unfitted = np.abs(np.diag(_triangle(stacked)))
+        return -(self.chi2 + unfitted**2 + self.log_det) / 2 - np.log(pivots).sum()
+
+
+class _Columns(NamedTuple):
+    """What all pulsars' columns have in common. With an `epoch`, they include the ephemeris."""
+
+    span: float
+    bins: int
+    epoch: float | None
+
+    def __call__(self, pulsar: Pulsar, own: OwnNoise) -> np.ndarray:
+        """The timing model, the processes in the order of a `CompressedArray`, the residuals."""
+        parts = [pulsar.design, fourier_columns(pulsar.toas, 1 / self.span, self.bins)]
+        parts += own.columns(pulsar)
+        if self.epoch is not None:
+            parts.append(ephemeris.ephemeris_columns(pulsar.toas, pulsar.position, self.epoch))
+        return np.vstack([*(part.T for part in parts), own.residuals(pulsar)]).T
 
 
 @single_threaded_blas()
 def compress(
     array: PulsarArray | CompressedArray | BinnedArray,
-    red_bins: int = 30,
+    red_bins: int = USUAL_BINS,
     progress: Progress = silent,
+    *,
+    with_ephemeris: bool = False,
 ) -> CompressedArray:
-    """Fix the white noise, marginalise the timing model, and keep `red_bins` frequencies.
+    """Fix the white noise and dips, marginalise the timing model, and keep `red_bins` frequencies.
 
-    No information about processes at those frequencies is lost. Time is linear in the number of
-    TOAs, and one pulsar is in memory at a time.
+    A pulsar whose noise model names more, or other processes, keeps those too. No information about
+    any of them is lost. Time is linear in the number of TOAs, and one pulsar is in memory at a
+    time.
     """
     require_count("red_bins", red_bins, 1, MAX_BINS)
     if isinstance(array, CompressedArray):
@@ -59,22 +87,24 @@ def compress(
     span = array.span
     if not DAY <= span <= 1000 * YEAR:
         raise InputError(f"The TOAs span {span:.6g} s. They must be in seconds (MJD x 86400).")
-    frequencies = np.arange(1, red_bins + 1) / span
-    fits, gains, misfits, others = [], [], [], []
+    middle = np.median([np.median(entry.toas) for entry in array.entries])
+    columns = _Columns(span, red_bins, float(middle) if with_ephemeris else None)
+    fits, processes, gains, misfits, others = [], [], [], [], []
     for index in range(len(array)):
         pulsar, noise = array.with_noise(index)
-        columns = _columns(pulsar, frequencies)
-        fits.append(_fit(columns, pulsar, noise, red_bins))
-        misfits.append(_scatter_misfit(pulsar, fits[-1]))
-        others.append("enterprise" if noise.temponest.any() else "temponest")
-        gains.append(0.0)
+        processes.append(own := array.own_noise(pulsar))
+        _require_room(len(array), red_bins, processes)
         flipped = noise._replace(temponest=~noise.temponest)
         change = np.log(flipped.variances(pulsar.errors) / noise.variances(pulsar.errors))
         # Were the other convention right, it would gain about a quarter of this sum in ln L.
-        if array.convention is None and change @ change > 2:
-            other = _fit(columns, pulsar, flipped, red_bins)
-            gains[-1] = other.log_likelihood - fits[-1].log_likelihood
-        del pulsar, columns  # before the next is read
+        rivals = [flipped] if array.convention is None and change @ change > 2 else []
+        wanted = columns._replace(bins=max(red_bins, own.red_bins or 0))
+        fit, *other = _fits(wanted, pulsar, own, [noise, *rivals])
+        fits.append(fit)
+        misfits.append(_scatter_misfit(pulsar, fit))
+        others.append("enterprise" if noise.temponest.any() else "temponest")
+        gains.append(sum(rival.log_likelihood() - fit.log_likelihood() for rival in other))
+        del pulsar  # before the next is read
         progress("Compressing", (index + 1) / len(array))
 
     if (gain := max(sum(gains), *gains)) > _DECISIVE:
@@ -88,8 +118,23 @@ def compress(
         misfits = [
             message if own > 0 else misfit for own, misfit in zip(gains, misfits, strict=True)
         ]
-    basis, data = np.array([fit.basis for fit in fits]), np.array([fit.data for fit in fits])
-    return CompressedArray(array.names, array.positions, span, basis, data, tuple(misfits))
+    size = max(len(fit.data) for fit in fits)
+    basis, data = np.zeros((len(fits), size, size)), np.zeros((len(fits), size))
+    for index, fit in enumerate(fits):
+        own_size = len(fit.data)
+        basis[index, :own_size, :own_size], data[index, :own_size] = fit.basis, fit.data
+    fields = array.names, array.positions, span, basis, data, tuple(misfits)
+    return CompressedArray(*fields, tuple(processes), red_bins)
+
+
+def _require_room(pulsars: int, bins: int, processes: list[OwnNoise]) -> None:
+    own = processes[-1]
+    size = 2 * (max(bins, own.red_bins or 0) + own.dm_bins + own.chromatic_bins)
+    if 8 * pulsars * size**2 > _MOST_BYTES:
+        raise InputError(
+            f"{pulsars:,} pulsars with up to {size // 2:,} bins each need more than "
+            f"{_MOST_BYTES / 1e9:g} GB. Use fewer bins."
+        )
 
 
 def _fewer_bins(array: CompressedArray, bins: int) -> CompressedArray:
@@ -98,46 +143,49 @@ def _fewer_bins(array: CompressedArray, bins: int) -> CompressedArray:
             f"The model needs {bins} frequency bins, and the compressed array has {array.bins}. "
             "Lower red_bins and the common bins, or compress the TOAs again."
         )
-    if bins == array.bins:
+    # Where pulsars have processes of their own, the likelihood leaves unused columns out.
+    if bins == array.bins or array.basis.shape[-1] > 2 * array.bins or not array.is_plain:
         return array
     rotation, basis = np.linalg.qr(array.basis[..., : 2 * bins])
-    return replace(array, basis=basis, data=np.einsum("pij,pi->pj", rotation, array.data))
+    data = np.einsum("pij,pi->pj", rotation, array.data)
+    return replace(array, basis=basis, data=data, bins=bins)
 
 
-def fourier_columns(toas: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    """sin, cos, sin, cos... of `2 pi f t`, one row for each TOA."""
-    phases = 2 * np.pi * np.outer(toas, frequencies)
-    return np.stack([np.sin(phases), np.cos(phases)], axis=-1).reshape(len(toas), -1)
+def _blocks(toas: np.ndarray) -> list[np.ndarray]:
+    """The rows in time order, cut only at gaps that no ECORR epoch crosses."""
+    order = np.argsort(toas, kind="stable")
+    gaps = 1 + np.flatnonzero(np.diff(toas[order]) >= EPOCH_SECONDS)
+    return np.split(order, gaps[np.flatnonzero(np.diff(gaps // _BLOCK, prepend=0))])
 
 
-def _columns(pulsar: Pulsar, frequencies: np.ndarray) -> np.ndarray:
-    """The timing model's non-zero columns, scaled alike; the Fourier columns; the residuals."""
-    largest = np.abs(pulsar.design).max(axis=0)
-    design = pulsar.design[:, largest > 0] / largest[largest > 0]
-    return np.column_stack([design, fourier_columns(pulsar.toas, frequencies), pulsar.residuals])
+def _fits(columns: _Columns, pulsar: Pulsar, own: OwnNoise, noises: list[WhiteNoise]) -> list[_Fit]:
+    """Under each of these white noises."""
+    triangles: list[list[np.ndarray]] = [[] for _ in noises]
+    log_dets = np.zeros(len(noises))
+    for rows in _blocks(pulsar.toas):
+        part = pulsar.select(rows)
+        matrix = columns(part, own)
+        for index, noise in enumerate(noises):
+            whitened, log_det = noise.select(rows).whiten(matrix, part)
+            stacked = np.vstack([*triangles[index], whitened]) if triangles[index] else whitened
+            triangles[index] = [_triangle(stacked)]
+            log_dets[index] += log_det
+    pairs = zip(triangles, log_dets, strict=True)
+    return [_fit(triangle, log_det, pulsar) for (triangle,), log_det in pairs]
 
 
-def _fit(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise, bins: int) -> _Fit:
-    size = 2 * bins
-    timing = columns.shape[1] - size - 1
-    columns, log_det = _whiten(columns, pulsar, noise)
-    triangle = _triangle(columns)
-
-    # Keep what is orthogonal to the timing model, whose rank may be below its column count.
-    norms = np.linalg.norm(triangle[:, :timing], axis=0)
-    directions, strengths, _ = scipy.linalg.svd(triangle[:, :timing] / norms)
-    rank = int((strengths > _RANK_TOLERANCE).sum())
-    log_det += 2 * (np.log(strengths[:rank]).sum() + np.log(norms).sum())
+def _fit(triangle: np.ndarray, log_det: float, pulsar: Pulsar) -> _Fit:
+    """Keep what is orthogonal to the timing model, whose rank may be below its column count."""
+    design, rest = np.split(triangle, [pulsar.design.shape[1]], axis=1)
+    size, norms = rest.shape[1] - 1, np.linalg.norm(design, axis=0)
+    directions, strengths, _ = scipy.linalg.svd(design[:, norms > 0] / norms[norms > 0])
+    rank = int((strengths > RANK_TOLERANCE).sum())
+    log_det += 2 * (np.log(strengths[:rank]).sum() + np.log(norms[norms > 0]).sum())
     reduced = np.zeros((size + 1, size + 1))
-    outside = _triangle(directions[:, rank:].T @ triangle[:, timing:])
+    outside = _triangle(directions[:, rank:].T @ rest)
     reduced[: len(outside)] = outside
     basis, data, chi2 = reduced[:size, :size], reduced[:size, size], reduced[size, size] ** 2
-
-    # To compare noise values, marginalise the Fourier coefficients under one wide prior, 1 ms.
-    stacked = np.block([[basis * 1e-3, data[:, None]], [np.eye(size), np.zeros((size, 1))]])
-    *pivots, unfitted = np.abs(np.diag(_triangle(stacked)))
-    log_likelihood = -(chi2 + unfitted**2 + log_det) / 2 - np.log(pivots).sum()
-    return _Fit(basis, data, chi2, len(pulsar.toas) - rank - size, log_likelihood)
+    return _Fit(basis, data, chi2, len(pulsar.toas) - rank - size, log_det)
 
 
 def _triangle(columns: np.ndarray) -> np.ndarray:
@@ -149,28 +197,11 @@ def _triangle(columns: np.ndarray) -> np.ndarray:
     return np.triu(packed[: columns.shape[1]])
 
 
-def _whiten(columns: np.ndarray, pulsar: Pulsar, noise: WhiteNoise) -> tuple[np.ndarray, float]:
-    """`N^-1/2 columns` and `ln det N`."""
-    weights = noise.variances(pulsar.errors) ** -0.5
-    columns = columns * weights[:, None]
-    log_det = -2 * np.log(weights).sum()
-    if epochs := noise.epochs(pulsar.toas):
-        # Each epoch is now I + ecorr^2 v v', whose inverse square root is I - shrink v v'.
-        rows, starts = np.concatenate(epochs), np.cumsum([0, *map(len, epochs)])
-        v = scipy.sparse.csr_array((weights[rows], rows, starts), (len(epochs), len(weights)))
-        length = v @ weights
-        growth = 1 + noise.ecorr[rows[starts[:-1]]] ** 2 * length
-        shrink = (1 - growth**-0.5) / length
-        columns -= v.T @ (shrink[:, None] * (v @ columns))
-        log_det += np.log(growth).sum()
-    return columns, log_det
-
-
 def _scatter_misfit(pulsar: Pulsar, fit: _Fit) -> str:
     if fit.degrees_of_freedom < 1:
         return ""
     reduced = fit.chi2 / fit.degrees_of_freedom
-    low, high = scipy.stats.chi2.ppf([1e-8, 1 - 1e-8], fit.degrees_of_freedom)
+    low, high = scipy.special.chdtri(fit.degrees_of_freedom, [1 - 1e-8, 1e-8])
     if low < fit.chi2 < high or 1 / _WORST_REDUCED_CHI2 < reduced < _WORST_REDUCED_CHI2:
         return ""
     return (

@@ -5,14 +5,28 @@ from collections.abc import Mapping
 from jaxpta.data.array import PulsarArray
 from jaxpta.data.binned import BinnedArray
 from jaxpta.data.compressed import CompressedArray
-from jaxpta.data.compression import MAX_BINS, compress
-from jaxpta.errors import require_count
+from jaxpta.data.compression import compress
+from jaxpta.data.model_file import ModelFile
+from jaxpta.data.processes import MAX_BINS, USUAL_BINS
+from jaxpta.errors import InputError, require_count
 from jaxpta.running import Progress, silent
 
 Prepared = CompressedArray | BinnedArray
 AnyArray = PulsarArray | Prepared
 
-_RED_BINS, _COMMON_BINS = 30, 14
+_COMMON_BINS = 14
+
+
+def with_model(array: AnyArray, model: ModelFile | None) -> AnyArray:
+    """The array with the noise that a model file sets, if it sets any."""
+    if model is None or not (model.convention or model.noise or model.pulsars):
+        return array
+    if not isinstance(array, PulsarArray):
+        raise InputError(
+            f"{model.label} sets the pulsars' noise, which needs their TOAs. In a saved array "
+            "it is settled: keep only [common] and [priors]."
+        )
+    return array if array.model is model else array.with_model(model)
 
 
 def prepare(
@@ -32,7 +46,7 @@ def prepare(
         require_count(name, count := usual if given is None else given, fewest, most)
         return int(count)
 
-    red = settled("red_bins", red_bins, 0, _RED_BINS)
+    red = settled("red_bins", red_bins, 0, USUAL_BINS)
     common = [settled(name, given, 1, _COMMON_BINS) for name, given in common_bins.items()]
     if not isinstance(array, BinnedArray):
         array = compress(array, max(1, red, *common), progress)

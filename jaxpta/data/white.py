@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
+from jaxpta.data.processes import is_process_key
 from jaxpta.data.pulsar import Pulsar
-from jaxpta.errors import InputError, nearest
+from jaxpta.errors import InputError, MissingNoise, nearest
 
 CONVENTIONS = ("enterprise", "temponest")
 EPOCH_SECONDS = 1.0
@@ -18,8 +20,8 @@ _WHITE_KEY = re.compile(
     re.IGNORECASE,
 )
 # Red noise is sampled, so its stored values are never used. The bare pulsar name, which leaves
-# nothing here, is EPTA's count of red-noise bins.
-_RED_KEY = re.compile(r"((red_noise|rn)_(log10_A|gamma)|red_components)?", re.IGNORECASE)
+# nothing here, repeats EPTA's count of red-noise bins.
+_RED_KEY = re.compile(r"((red_noise|rn)_(log10_A|gamma))?", re.IGNORECASE)
 
 
 class WhiteNoise(NamedTuple):
@@ -57,10 +59,26 @@ class WhiteNoise(NamedTuple):
                 start = end
         return epochs
 
+    def whiten(self, columns: np.ndarray, pulsar: Pulsar) -> tuple[np.ndarray, float]:
+        """`N^-1/2 columns` and `ln det N`."""
+        weights = self.variances(pulsar.errors) ** -0.5
+        columns = columns * weights[:, None]
+        log_det = -2 * np.log(weights).sum()
+        if epochs := self.epochs(pulsar.toas):
+            # Each epoch is now I + ecorr^2 v v', whose inverse square root is I - shrink v v'.
+            rows, starts = np.concatenate(epochs), np.cumsum([0, *map(len, epochs)])
+            v = scipy.sparse.csr_array((weights[rows], rows, starts), (len(epochs), len(weights)))
+            length = v @ weights
+            growth = 1 + self.ecorr[rows[starts[:-1]]] ** 2 * length
+            shrink = (1 - growth**-0.5) / length
+            columns -= v.T @ (shrink[:, None] * (v @ columns))
+            log_det += np.log(growth).sum()
+        return columns, log_det
+
 
 def parse_convention(convention: str | None) -> str | None:
     """The EQUAD convention that a user asked for, if any."""
-    if convention is not None and convention.lower() not in CONVENTIONS:
+    if convention is not None and str(convention).lower() not in CONVENTIONS:
         raise InputError(f"convention must be 'enterprise' or 'temponest', not {convention!r}.")
     return convention and convention.lower()
 
@@ -72,21 +90,35 @@ def entries_for(name: str, dictionary: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in dictionary.items()
         if f"{key.strip()}_".casefold().startswith(f"{name}_".casefold())
         and not _RED_KEY.fullmatch(key.strip()[len(name) + 1 :])
+    }
+
+
+def white_entries(pulsar: Pulsar) -> dict[str, Any]:
+    """Those of the pulsar's entries that belong to none of its other processes."""
+    return {
+        key: value
+        for key, value in entries_for(pulsar.name, pulsar.noise).items()
+        if not is_process_key(key.strip()[len(pulsar.name) + 1 :])
         and not (value is None and key.strip().lower().endswith("_components"))
     }
 
 
 def white_noise(pulsar: Pulsar, convention: str | None) -> WhiteNoise:
     """Apply the pulsar's noise dictionary. `convention`, if given, overrules the EQUAD keys."""
-    entries = entries_for(pulsar.name, pulsar.noise)
-    if not entries:
-        raise InputError(
+    if not (entries := white_entries(pulsar)):
+        raise MissingNoise(
             f"{pulsar.label} has no white-noise values. Put a JSON noise dictionary with keys like "
-            f"'{pulsar.name}_<backend>_efac' in its folder, or name one with --noise."
+            f"'{pulsar.name}_<backend>_efac' in its folder, or name one with --noise. "
+            "`jaxpta noise` fits one."
         )
     matches = {key: _WHITE_KEY.fullmatch(key.strip()[len(pulsar.name) + 1 :]) for key in entries}
     parsed = {key: match for key, match in matches.items() if match}
-    _refuse_other_processes(pulsar, sorted(entries.keys() - parsed.keys()))
+    if others := sorted(entries.keys() - parsed.keys()):
+        raise InputError(
+            f"{pulsar.label}: the noise dictionary holds a process that the model lacks "
+            f"({', '.join(others)}). Ignoring it would bias the result. The model has EFAC, EQUAD, "
+            "ECORR, dips, and red, DM and chromatic noise."
+        )
 
     count = len(pulsar.toas)
     values = {term: np.zeros(count) for term in ("efac", "equad", "ecorr")}
@@ -136,18 +168,6 @@ def _covered(backend: str | None, backends: list[str]) -> np.ndarray:
         return np.array([name == backend for name in backends])
     alike = np.array([name.casefold() == backend.casefold() for name in backends])
     return alike & (alike.sum() == 1)
-
-
-def _refuse_other_processes(pulsar: Pulsar, keys: list[str]) -> None:
-    if keys:
-        kinds = {"_dm": "DM noise", "_cn_": "chromatic noise", "_chrom": "chromatic noise"}
-        kinds["_expd"] = "an exponential dip"
-        found = sorted({kind for mark, kind in kinds.items() if mark in " ".join(keys).lower()})
-        raise InputError(
-            f"{pulsar.label}: the noise dictionary holds {' and '.join(found) or 'a process'} "
-            f"that the model lacks ({', '.join(keys)}). Ignoring it would bias the result. The "
-            "model has EFAC, EQUAD, ECORR and achromatic red noise."
-        )
 
 
 def _value(pulsar: Pulsar, key: str, value: Any, term: str) -> float:

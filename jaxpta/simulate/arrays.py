@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxpta.data import BinnedArray, Pulsar, PulsarArray
-from jaxpta.data.compression import fourier_columns
 from jaxpta.data.names import MAX_PULSARS
+from jaxpta.data.processes import fourier_columns
 from jaxpta.errors import InputError, require_count, require_seed
 from jaxpta.likelihood import Process
 from jaxpta.simulate.signals import draw_coefficients
@@ -79,8 +79,10 @@ def simulate_array(
         elapsed = np.linspace(0, span, round(span / _CADENCE) + 1)
         elapsed[1:-1] += rng.uniform(-0.3, 0.3, len(elapsed) - 2) * _CADENCE
         toas, error = START + elapsed, 10 ** rng.uniform(-7, -6)
-        delays = fourier_columns(toas, frequencies) @ coefficients + rng.normal(0, error, len(toas))
-        spin, annual = np.vander(elapsed / span, 3), fourier_columns(toas, np.array([1 / YEAR]))
+        delays = fourier_columns(toas, 1 / span, _BINS) @ coefficients + rng.normal(
+            0, error, len(toas)
+        )
+        spin, annual = np.vander(elapsed / span, 3), fourier_columns(toas, 1 / YEAR, 1)
         design = np.column_stack([spin, annual])
         members.append(simulated_pulsar(name, position, toas, delays, error, design))
     return Simulation(PulsarArray.from_pulsars(members), injection)

@@ -69,6 +69,6 @@ def test_harmless_differences_change_nothing(noise):
     np.testing.assert_array_equal(inner_products(array), inner_products(array_of(PULSAR)))
 
 
-def test_epta_dm_noise_is_refused_by_name(shared):
-    with pytest.raises(jaxpta.InputError, match=r"DM noise.*_dm_gp_log10_A"):
+def test_eptas_convention_is_named(shared):
+    with pytest.raises(jaxpta.InputError, match="--convention temponest"):
         jaxpta.detect(jaxpta.load(shared / "data/epta_dr2"))
