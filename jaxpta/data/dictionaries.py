@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxpta.data.limits import require_size
 from jaxpta.data.white import entries_for
 from jaxpta.errors import InputError
+
+_MOST_BYTES = 10**8
 
 
 def read_json(path: Path) -> Any:
@@ -20,8 +23,11 @@ def read_json(path: Path) -> Any:
         return content
 
     try:
+        require_size(path, _MOST_BYTES)
         return json.loads(path.read_bytes(), object_pairs_hook=unique)
-    except (OSError, ValueError) as error:
+    except InputError:
+        raise
+    except (OSError, RecursionError, ValueError) as error:
         raise InputError(f"Cannot read {path} as JSON: {error}") from error
 
 
@@ -39,10 +45,10 @@ def dictionaries_in(folder: Path) -> dict[str, Mapping[str, Any]]:
     return {path: content for path, content in contents.items() if isinstance(content, dict)}
 
 
-def files_in(folder: Path, suffix: str) -> list[Path]:
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
     """A folder's files of one kind, without the hidden companions that macOS adds to archives."""
     paths = sorted(folder.iterdir())
-    return [path for path in paths if path.suffix.lower() == suffix and path.name[0] != "."]
+    return [path for path in paths if path.suffix.lower() in suffixes and path.name[0] != "."]
 
 
 def merge(name: str, sources: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import feather
 
+from jaxpta.data.limits import require_few_toas
 from jaxpta.data.pulsar import Pulsar, describe, require_toas, unit_vector
 from jaxpta.errors import InputError
 
@@ -46,6 +47,7 @@ def read_header(path: Path) -> Header:
         label = describe(name, str(path))
         toas = _numbers(feather.read_table(path, columns=["toas"])["toas"])
         require_toas(toas, label)
+        require_few_toas(len(toas), label)
         noise = dict(metadata.get("noisedict") or {})
         return Header(path, name, unit_vector(metadata["pos"], label), toas, noise, schema.names)
 

@@ -1,88 +1,151 @@
-"""Text tables of numbers, as people and spreadsheets save them."""
+"""Text tables, as people and spreadsheets save them."""
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
+from jaxpta.data.limits import require_size
 from jaxpta.errors import InputError
 
 # A spreadsheet's #DIV/0!, #N/A or #### stands for a value, and must not pass for a comment.
 _COMMENT = re.compile(r'(^|\s)#(?![A-Z/0]+[!?]|N/A|#+[,;\t|])[^"]*$')
 _NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*", re.I)
+_SYMBOLS = str.maketrans({"\N{MICRO SIGN}": "u", "\N{GREEK SMALL LETTER MU}": "u", "°": " deg"})
+_HEADER_WITHIN, _CHUNK, _MOST_BYTES = 1000, 20_000, 10**9
+
+
+def read_text(path: Path, most_bytes: int) -> str:
+    require_size(path, most_bytes)
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _name(cell: str) -> str:
-    return "_".join(re.findall("[a-z0-9]+", cell.lower()))
+    return "_".join(re.findall("[a-z0-9]+", cell.lower().translate(_SYMBOLS)))
 
 
-def read_columns(
-    path: Path, wanted: Collection[str], layout: str, most_rows: int
-) -> dict[str, np.ndarray]:
-    """The `wanted` columns that the file has, below a header that names at least two of them.
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(None if separator == " " else separator)
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
-    `layout` tells the user what the file needs.
-    """
-    if path.stat().st_size > 1000 * most_rows:
-        raise InputError(f"{path} is too large for a table of at most {most_rows:,} rows.")
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
 
-    def cells(line: str, separator: str) -> list[str]:
-        line = line.replace("\t", " ").strip() if separator == " " else line
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+def _readings(line: str) -> Iterator[tuple[str, list[str]]]:
+    """Each separator that a header might have, with its names."""
+    line = re.sub(r"\s#\s.*", "", line.lstrip("# "))
+    # A unit in brackets belongs to the word before it, even where spaces part the columns.
+    for text in dict.fromkeys([re.sub(r" +(?=[(\[])", "", line), line]):
+        for separator in filter(text.__contains__, ",;\t| "):
+            yield separator, list(map(_name, _cells(text, separator)))
 
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A file whose header has been found. `names` are in lower case, as in `residual_us`."""
+
+    path: Path
+    names: list[str]
+    lines: list[str]
+    header: int
+    separator: str
+    most_rows: int
+
+    def read(
+        self, numbers: Collection[str], texts: Collection[str] = ()
+    ) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """These columns, and the line of each row."""
+        if any(self.names.count(name) > 1 for name in (*numbers, *texts)):
+            raise InputError(f"{self.path}: two columns have the same name.")
+        parts: dict[str, list] = {name: [np.empty(0)] for name in numbers}
+        parts |= {name: [np.empty(0, str)] for name in texts}
+        rows, lines = self._rows(), [np.empty(0, int)]
+        # In chunks, since a cell takes ten times the memory as a Python string.
+        while chunk := list(islice(rows, _CHUNK)):
+            at, cells = zip(*chunk, strict=True)
+            lines.append(np.array(at))
+            if sum(map(len, lines)) > self.most_rows:
+                raise InputError(f"{self.path} has more than {self.most_rows:,} rows.")
+            columns = {name: list(map(itemgetter(self.names.index(name)), cells)) for name in parts}
+            for name in texts:
+                parts[name].append(self._texts(name, columns.pop(name), at))
+            for name, values in self._numbers(columns, at).items():
+                parts[name].append(np.array(values))
+        return {name: np.concatenate(part) for name, part in parts.items()}, np.concatenate(lines)
+
+    def fault(self, line: int, text: str) -> InputError:
+        return InputError(f"{self.path}, line {line}: {text}")
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        width, separator = len(self.names), self.separator
+        for number, line in enumerate(islice(self.lines, self.header + 1, None), self.header + 2):
+            row = _cells(_COMMENT.sub("", line) if "#" in line else line, separator)
+            if not any(map(str.strip, row)):
+                continue
+            if len(row) != width:
+                if separator == " ":
+                    raise self.fault(
+                        number,
+                        f"{len(row)} values under {width} words of the header. "
+                        "Separate the columns by commas.",
+                    )
+                if any(map(str.strip, row[width:])):
+                    raise self.fault(number, "more values than columns. Use decimal points.")
+                row += [""] * (width - len(row))
+            yield number, row
+
+    def _numbers(self, columns: dict[str, list[str]], lines: tuple[int, ...]) -> dict[str, list]:
+        values: dict[str, list[float]] = {name: [] for name in columns}
+        for name, cells in columns.items():
+            with suppress(ValueError):  # the list then ends where the fault is
+                values[name].extend(float(cell.replace("\N{MINUS SIGN}", "-")) for cell in cells)
+        name = min(values, key=lambda name: len(values[name]), default="")
+        if name and (row := len(values[name])) < len(lines):
+            cell = columns[name][row].strip()
+            raise self.fault(lines[row], f"{name} must be a number like 1.5e-9, not {cell!r}.")
+        return values
+
+    def _texts(self, name: str, cells: list[str], lines: tuple[int, ...]) -> np.ndarray:
+        cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
+        if len(longest := max(cells, key=len)) > 100:  # every cell of the array would be as wide
+            raise self.fault(lines[cells.index(longest)], f"{name} is over 100 characters long.")
+        return np.array(cells)
+
+
+def open_table(path: Path, known: Callable[[str], bool], layout: str, most_rows: int) -> Table:
+    """The table below a header with at least two `known` names. `layout` says what it needs."""
+    lines = read_text(path, min(_MOST_BYTES, 1000 * most_rows + 100_000)).splitlines()
     if max(map(len, lines), default=0) >= csv.field_size_limit():
         raise InputError(f"{path} is not a table: it needs {layout}.")
-    mention = re.compile("|".join({name.split("_")[0] for name in wanted}), re.I)
     headers = (
-        (
-            len(set(names := list(map(_name, cells(line.lstrip("# "), sep)))) & {*wanted}),
-            at,
-            sep,
-            names,
-        )
-        for at, line in enumerate(lines)
-        if mention.search(line)
-        for sep in ",;\t| "
+        (sum(map(known, {*names})), at, separator, names)
+        for at, line in enumerate(lines[:_HEADER_WITHIN])
+        for separator, names in _readings(line)
     )
     # The line that names most columns. Of equals the last, since a title may name them too.
     count, first, separator, names = max(headers, key=lambda h: h[:2], default=(0, 0, "", []))
     if count < 2:
         raise InputError(f"{path} needs {layout}.")
+    table = Table(path, names, lines, first, separator, most_rows)
     for line in lines[:first]:
-        above = zip(names, cells(_COMMENT.sub("", line), separator), strict=False)
-        if sum(name in wanted and bool(_NUMBER.fullmatch(cell)) for name, cell in above) > 1:
-            raise InputError(f"{path}, line {first + 1}: there are values above this header.")
-    known = [name for name in names if name in wanted]
-    if len(set(known)) < len(known):
-        raise InputError(f"{path}: two columns have the same name.")
-    columns: dict[str, list[float]] = {name: [] for name in known}
-    for number, line in enumerate(lines[first + 1 :], first + 2):
-        row = [cell.strip() for cell in cells(_COMMENT.sub("", line), separator)]
-        if not any(row):
-            continue
-        if separator == " " and len(row) != len(names):
-            raise InputError(
-                f"{path}, line {number}: {len(row)} values under {len(names)} words of the header. "
-                "Separate the columns by commas."
-            )
-        if any(row[len(names) :]):
-            raise InputError(
-                f"{path}, line {number}: more values than columns. Use decimal points."
-            )
-        for name, column in columns.items():
-            cell = "".join(row[names.index(name) :][:1])
-            try:
-                column.append(float(cell))
-            except ValueError:
-                raise InputError(
-                    f"{path}, line {number}: {name} must be a number like 1.5e-9, not {cell!r}."
-                ) from None
-    if len(columns[known[0]]) > most_rows:
-        raise InputError(f"{path} has more than {most_rows:,} rows.")
-    return {name: np.array(column) for name, column in columns.items()}
+        above = zip(names, _cells(_COMMENT.sub("", line), separator), strict=False)
+        if sum(known(name) and bool(_NUMBER.fullmatch(cell)) for name, cell in above) > 1:
+            raise table.fault(first + 1, "there are values above this header.")
+    return table
+
+
+def read_columns(
+    path: Path, wanted: Collection[str], layout: str, most_rows: int
+) -> dict[str, np.ndarray]:
+    """Those of the `wanted` columns of numbers that the file has."""
+    table = open_table(path, wanted.__contains__, layout, most_rows)
+    return table.read([name for name in table.names if name in wanted])[0]

@@ -1,0 +1,74 @@
+"""Pulsar positions from a table of right ascensions and declinations (J2000)."""
+
+import re
+
+import numpy as np
+
+from jaxpta.data.headings import Column, column_of
+from jaxpta.data.tables import Table
+from jaxpta.errors import InputError
+from jaxpta.sky import unit_vectors
+
+LAYOUT = "a header with pulsar, ra_deg and dec_deg (or ra and dec, as 19:09:47.4 and -37:44:14)"
+
+_SEXAGESIMAL = re.compile(
+    r"([-+]?)(\d+)[:hd° ] *(\d+(?:\.\d*)?)(?:[:m'\u2032 ] *(\d+(?:\.\d*)?))?[ms'\"\u2032\u2033]*"
+)
+_DEGREES = {"deg": 1.0, "hours": 15.0, "rad": 180 / np.pi}
+
+
+def pulsar_name(cell: str) -> str:
+    return re.sub(r"(?i)^PSR[ _]*(?=[BJ]\d)", "", cell)
+
+
+def read_positions(table: Table) -> dict[str, np.ndarray]:
+    """Each pulsar's unit vector. A pulsar may be listed again, at the same place."""
+    pulsar, ra, dec = (column_of(table, quantity) for quantity in ("pulsar", "ra", "dec"))
+    if not (pulsar and ra and dec):
+        raise InputError(f"{table.path} needs {LAYOUT}.")
+    columns, lines = table.read([], [pulsar.name, ra.name, dec.name])
+    rows = np.sort(np.unique(np.rec.fromarrays(list(columns.values())), return_index=True)[1])
+    names, ras, decs = (column[rows].tolist() for column in columns.values())
+    lines = lines[rows].tolist()
+    angles = _radians(table, ra, ras, lines, True), _radians(table, dec, decs, lines, False)
+    found: dict[str, np.ndarray] = {}
+    for name, line, vector in zip(names, lines, unit_vectors(*angles), strict=True):
+        if not np.allclose(found.setdefault(pulsar_name(name), vector), vector, rtol=0, atol=1e-5):
+            raise table.fault(line, f"{name} is listed before, at another position.")
+    return found
+
+
+def _radians(
+    table: Table, column: Column, cells: list[str], lines: list[int], is_ra: bool
+) -> np.ndarray:
+    parsed = [_angle(table, column.name, *item) for item in zip(cells, lines, strict=True)]
+    # Without a unit, decimals are degrees only if no other unit could reach that far.
+    largest = max((abs(value) for value, sexagesimal in parsed if not sexagesimal), default=0)
+    decimal_unit = column.unit or ("deg" if largest > (24 if is_ra else np.pi / 2) else "")
+    degrees = []
+    for (value, sexagesimal), cell, line in zip(parsed, cells, lines, strict=True):
+        unit = ("hours" if is_ra else "deg") if sexagesimal else decimal_unit
+        if not unit or column.unit not in ("", unit) or (is_ra and re.search("[d°]", cell)):
+            stem = "ra" if is_ra else "dec"
+            raise table.fault(
+                line,
+                f"the unit of {cell!r} under {column.name!r} is ambiguous. Give decimals under "
+                f"{stem}_deg or {stem}_rad, or {'hh' if is_ra else 'dd'}:mm:ss under {stem}.",
+            )
+        degrees.append(value * _DEGREES[str(unit)])
+        if not abs(degrees[-1]) <= (360 if is_ra else 90.001):
+            raise table.fault(line, f"{column.name} is out of range: {cell}.")
+    return np.radians(degrees)
+
+
+def _angle(table: Table, name: str, cell: str, line: int) -> tuple[float, bool]:
+    """The value, and whether it was sexagesimal."""
+    if match := _SEXAGESIMAL.fullmatch(cell):
+        whole, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
+        if minutes < 60 and seconds <= 60:
+            return (-1 if match[1] == "-" else 1) * (whole + minutes / 60 + seconds / 3600), True
+    try:
+        return float(cell), False
+    except ValueError:
+        text = f"{name} must be an angle like 12.58 or 12:34:56.7, not {cell!r}."
+        raise table.fault(line, text) from None
