@@ -9,10 +9,22 @@ import numpy as np
 import typer
 
 import jaxpta
-from jaxpta.cli.options import MaxDraws, Noise, Out, Overwrite, Scheduler, Seed
+from jaxpta.cli.options import (
+    Clocks,
+    Ephemeris,
+    MaxDraws,
+    Noise,
+    Out,
+    Overwrite,
+    ParUnits,
+    Positions,
+    Scheduler,
+    Seed,
+    open_array,
+)
 from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
 from jaxpta.data.dictionaries import files_in, read_dictionary
-from jaxpta.data.writing import write_pulsar
+from jaxpta.data.writing import file_name, is_from_feather, write_pulsar
 from jaxpta.errors import InputError, require_seed
 from jaxpta.files import atomic, require_writable
 from jaxpta.pipelines.study import CELLS
@@ -38,9 +50,13 @@ def simulate(
     error_ns: Annotated[float | None, typer.Option(help="The TOA error (100).")] = None,
     samples: Annotated[int | None, typer.Option(help="Weekly TOAs of each pulsar (512).")] = None,
     into: Annotated[
-        list[Path] | None, typer.Option(help="Feather files or their folder, to add the sky to.")
+        list[Path] | None, typer.Option(help="Files of TOAs or their folder, to add the sky to.")
     ] = None,
     noise: Noise = None,
+    par_units: ParUnits = None,
+    ephemeris: Ephemeris = None,
+    clocks: Clocks = None,
+    positions: Positions = None,
     parameters: Annotated[
         Path | None, typer.Option(help="A JSON file of any of the model's 18 parameters.")
     ] = None,
@@ -61,16 +77,18 @@ def simulate(
     if into and (pulsars, error_ns, samples) != (None, None, None):
         raise InputError("--into brings its own --pulsars, --error-ns and --samples.")
     if into:
-        array = jaxpta.load(into, noise)
+        array = open_array(into, noise, None, par_units, ephemeris, clocks, positions)
     elif noise:
         raise InputError("--noise needs --into; simulated pulsars take --error-ns.")
+    elif par_units or ephemeris or clocks or positions:
+        raise InputError("--par-units, --ephemeris, --clocks and --positions need --into.")
     else:
         count = 20 if pulsars is None else int(pulsars) if pulsars.isdecimal() else pulsars
         weekly = WeeklyArray({"pulsars": count, "error_ns": error_ns, "samples": samples}, Path())
         array = as_toas(*weekly.white(1.0, rng))
     if not isinstance(array, jaxpta.PulsarArray):
-        raise InputError("--into needs TOAs: feather files, or their folder.")
-    paths = _paths(array, catalogue, out, overwrite)
+        raise InputError("--into needs TOAs, which a saved array lacks.")
+    paths = _paths(array, into or [], catalogue, out, overwrite)
     population = source.population(band_of(array.span, WEEK), drawing, thinning)
     array = jaxpta.inject(array, population, injecting, isotropic=sky is Kind.isotropic)
     with atomic(paths, overwrite) as (sources, picture, *drafts):
@@ -83,19 +101,22 @@ def simulate(
 
 
 def _paths(
-    array: jaxpta.PulsarArray, catalogue: Path | None, out: Path, overwrite: bool
+    array: jaxpta.PulsarArray, into: list[Path], catalogue: Path | None, out: Path, overwrite: bool
 ) -> list[Path]:
     """The catalogue, the maps and the pulsars. No other data may be replaced, or mixed in."""
-    origins = [Path(pulsar.origin or f"{pulsar.name}.feather") for pulsar in array]
-    paths = [out / "sources.csv", out / "sky.png", *(out / origin.name for origin in origins)]
+    found = [(file_name(p), p.origin, is_from_feather(p)) for p in array]
+    paths = [out / "sources.csv", out / "sky.png", *(out / name for name, *_ in found)]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the files of --into have the same name.")
-    inputs = filter(None, [catalogue, *(origins if array[0].origin else [])])
+    inputs = filter(None, [catalogue, *(Path(origin) for _, origin, _ in found if origin)])
     if lost := {path.resolve() for path in paths} & {p.expanduser().resolve() for p in inputs}:
         raise InputError(f"{min(lost)} is an input, and would be lost. Choose another --out.")
+    others = [Path(origin).parent for _, origin, is_feather in found if origin and not is_feather]
+    if others and out.resolve() in {path.expanduser().resolve() for path in others + into}:
+        raise InputError(f"Feather files in {out} would hide the data there. Choose another --out.")
     require_writable(paths, overwrite)
-    if out.is_dir() and (others := set(files_in(out, ".feather")) - set(paths)):
-        raise InputError(f"{min(others)} would be read with the new data. Choose another folder.")
+    if out.is_dir() and (old := set(files_in(out, ".feather")) - set(paths)):
+        raise InputError(f"{min(old)} would be read with the new data. Choose another folder.")
     return paths
 
 

@@ -34,8 +34,14 @@ def require_distinct(names: Sequence[str], positions: np.ndarray, labels: Sequen
     close = positions @ positions.T > np.cos(_SAME_PLACE)
     for a, b in itertools.combinations(range(len(names)), 2):
         same_name = names[a].casefold() == names[b].casefold()
-        if same_name or (close[a, b] and _are_b_and_j(names[a], names[b])):
+        if same_name or (close[a, b] and _are_one(names[a], names[b])):
             raise InputError(f"One pulsar is given twice: {labels[a]} and {labels[b]}. Keep one.")
+
+
+def _are_one(first: str, second: str) -> bool:
+    # NANOGrav also releases each telescope's share of a pulsar, as J1713+0747ao and so on.
+    first, second = (re.sub("(ao|gbt|vla)$", "", name) for name in (first, second))
+    return first == second or _are_b_and_j(first, second)
 
 
 def _are_b_and_j(first: str, second: str) -> bool:

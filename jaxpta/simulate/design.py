@@ -13,7 +13,7 @@ import numpy as np
 from jaxpta.astro import Parameters
 from jaxpta.data import BinnedArray, Prepared, PulsarArray, compress, load
 from jaxpta.data.names import MAX_PULSARS
-from jaxpta.data.tables import read_columns
+from jaxpta.data.tables import read_columns, read_text
 from jaxpta.errors import InputError, nearest, require_count, require_seed
 from jaxpta.files import PathLike
 from jaxpta.simulate.arrays import simulated_names
@@ -28,8 +28,9 @@ MAX_CELLS, MAX_DRAWS = 1_000_000, 10_000
 
 _MOST_WEEKS = 10_000
 _STUDY = {"realisations": 10, "seed": 0, "error": 0.3, "max_draws": MAX_DRAWS}
+_READING = "noise_file", "par_units", "ephemeris", "clocks", "positions"
 _ARRAY: dict[str, Any] = dict.fromkeys(
-    ["pulsars", "table", "data", "noise_file", "error_ns", "samples"]
+    ["pulsars", "table", "data", "error_ns", "samples", *_READING]
 )
 _SKY = {"catalogue": None, "parameters": None, "sources": None, "brightest": None}
 _SKY_FACTORS = {"thin": 1.0, "noise_factor": 1.0}
@@ -130,9 +131,9 @@ def _read_pulsars(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
 class _RealArray:
     """A data release's TOAs, timing models and white noise, without its residuals."""
 
-    def __init__(self, path: Path, noise: Path | None):
-        if not isinstance(array := load(path, noise), PulsarArray):
-            raise InputError(f"{path} holds no TOAs. data must name feather files.")
+    def __init__(self, path: Path, noise_file: Path | None = None, **options: Any):
+        if not isinstance(array := load(path, noise_file, **options), PulsarArray):
+            raise InputError(f"{path} is a saved array. data must name files of TOAs.")
         require_count("The number of pulsars", len(array), 2, MAX_PULSARS)
         pulsars = [replace(p, residuals=np.zeros(len(p.toas))) for p in array]
         self._array, self.band = PulsarArray.from_pulsars(pulsars), band_of(array.span, WEEK)
@@ -152,9 +153,9 @@ class _RealArray:
 def _array(given: Any, folder: Path) -> WeeklyArray | _RealArray:
     settings = _filled(given, _ARRAY)
     used = {key for key, value in settings.items() if value is not None}
-    if used - {"noise_file"} == {"data"}:
-        noise = settings["noise_file"] and _path(folder, settings["noise_file"])
-        return _RealArray(_path(folder, settings["data"]), noise)
+    if used - {*_READING} == {"data"}:
+        files = {key: _path(folder, settings[key]) for key in used - {"par_units"}}
+        return _RealArray(files.pop("data"), **files, par_units=settings["par_units"])
     if used - {"samples"} not in [{"pulsars"}, {"pulsars", "error_ns"}, {"table"}]:
         raise InputError("give pulsars (with error_ns and samples), table (with samples), or data.")
     return WeeklyArray(settings, folder)
@@ -213,10 +214,9 @@ class Design:
         if isinstance(config, Mapping):
             return cls._checked(config, Path())
         path = Path(config).expanduser()
+        text = read_text(path, 10**7)
         try:
-            return cls._checked(tomllib.loads(path.read_text("utf-8-sig")), path.parent)
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+            return cls._checked(tomllib.loads(text), path.parent)
         except (InputError, tomllib.TOMLDecodeError) as error:
             raise InputError(f"{path}: {error}") from None
 

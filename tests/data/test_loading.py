@@ -1,6 +1,7 @@
 import json
 import weakref
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,7 +120,9 @@ def test_wrong_paths_are_named(tmp_path):
         jaxpta.load(write_feather(PULSARS[0], tmp_path / "a.feather", drop=["toaerrs"]))
 
 
-@pytest.mark.parametrize("names", [("J1857+0943", "J1857+0943"), ("B1855+09", "J1857+0943")])
+@pytest.mark.parametrize(
+    "names", [("J1857+0943", "J1857+0943"), ("B1855+09", "J1857+0943"), ("B1855+09", "B1855+09ao")]
+)
 def test_one_pulsar_given_twice_names_both_files(tmp_path, names):
     for file, name in zip("ab", names, strict=True):
         write_feather(make_pulsar(name=name), tmp_path / f"{file}.feather")
@@ -184,3 +187,18 @@ def test_a_bad_compressed_file_is_refused(tmp_path, key, change, words):
 def test_a_pulsar_checks_its_columns():
     with pytest.raises(jaxpta.InputError, match="one row for each TOA"):
         replace(PULSARS[0], errors=PULSARS[0].errors[1:])
+
+
+def test_pulsars_of_other_libraries_are_taken_by_their_attributes(tmp_path):
+    first, second, third = PULSARS
+    theirs = SimpleNamespace(name=first.name, pos=first.position, Mmat=first.design)
+    vars(theirs).update(toas=first.toas, residuals=first.residuals, toaerrs=first.errors)
+    vars(theirs).update(backend_flags=first.backends, freqs=first.toas / 1e6)
+    mixed = [write_feather(third, tmp_path / "a.feather"), theirs, second]
+    assert_is_the_array(jaxpta.load(mixed, NOISE))
+    theirs.noisedict = first.noise
+    assert_is_the_array(jaxpta.load(mixed))
+    np.testing.assert_array_equal(jaxpta.load(theirs)[0].radio_frequencies, theirs.freqs)
+    del theirs.Mmat
+    with pytest.raises(jaxpta.InputError, match="would have 'Mmat'"):
+        jaxpta.load(mixed)

@@ -70,3 +70,19 @@ def test_a_catalogue_is_never_replaced_by_its_own_simulation(folder):
 def test_old_pulsars_are_not_mixed_with_new_ones(folder):
     with pytest.raises(jaxpta.InputError, match=r"SIM2\.feather would be read"):
         simulate(folder, "--pulsars", 2, "--overwrite")
+
+
+def test_a_sky_goes_into_tables_of_residuals(tmp_path):
+    rows = [
+        f"P/{i % 2},{10 + 90 * (i % 2)},20,{55000 + 17 * i},{i % 3},1,{800 + i % 7}"
+        for i in range(200)
+    ]
+    header = "pulsar,ra_deg,dec_deg,mjd,residual_ns,error_ns,freq_mhz"
+    (tmp_path / "toas.csv").write_text("\n".join([header, *rows]))
+    with pytest.raises(jaxpta.InputError, match="would hide the data"):
+        simulate(tmp_path, "--into", tmp_path)
+    simulate(tmp_path / "new", "--into", tmp_path, "--sky", "population")
+    old, new = jaxpta.load(tmp_path), jaxpta.load(tmp_path / "new")
+    signals = [b.residuals - a.residuals for a, b in zip(old, new, strict=True)]
+    assert_holds_the_sources(tmp_path / "new", new, signals, 0)
+    np.testing.assert_array_equal(new["P/1"].radio_frequencies, old[1].radio_frequencies)
