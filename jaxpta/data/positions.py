@@ -27,6 +27,8 @@ def read_positions(table: Table) -> dict[str, np.ndarray]:
     if not (pulsar and ra and dec):
         raise InputError(f"{table.path} needs {LAYOUT}.")
     columns, lines = table.read([], [pulsar.name, ra.name, dec.name])
+    if not len(lines):
+        raise InputError(f"{table.path} has no rows below its header.")
     rows = np.sort(np.unique(np.rec.fromarrays(list(columns.values())), return_index=True)[1])
     names, ras, decs = (column[rows].tolist() for column in columns.values())
     lines = lines[rows].tolist()

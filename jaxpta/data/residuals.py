@@ -1,5 +1,6 @@
 """Pulsars from plain tables of residuals, with a timing model that stands in for the real one."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -118,8 +119,7 @@ def _pulsar(name: str, position: np.ndarray, parts: list[tuple[Path, Rows]]) -> 
     _refuse_repeats(name, rows, [path for path, part in parts for _ in part["line"]])
     toas, radio = rows["mjd"] * DAY, rows.get("frequency")
     backends = rows.get("backend", np.full(len(toas), ""))
-    if (count := len(np.unique(backends))) > _MOST_BACKENDS:
-        raise InputError(f"{label} has {count:,} backends; the most is {_MOST_BACKENDS}.")
+    _require_clear_backends(np.unique(backends).tolist(), label)
     return Pulsar(
         name=name,
         position=position,
@@ -131,6 +131,19 @@ def _pulsar(name: str, position: np.ndarray, parts: list[tuple[Path, Rows]]) -> 
         origin=str(origin),
         radio_frequencies=radio,
     )
+
+
+def _require_clear_backends(names: list[str], label: str) -> None:
+    """A slip of the keyboard would make a backend of its own, with its own offset and noise."""
+    if len(names) > _MOST_BACKENDS:
+        raise InputError(f"{label} has {len(names):,} backends; the most is {_MOST_BACKENDS}.")
+    if "" in names and len(names) > 1:
+        raise InputError(f"{label}: some TOAs name a backend, and for others it is blank.")
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            raise InputError(f"{label}: one backend is spelled both {first!a} and {name!a}.")
 
 
 def _refuse_repeats(name: str, rows: Rows, paths: list[Path]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -68,14 +67,12 @@ class Table:
             raise InputError(f"{self.path}: two columns have the same name.")
         parts: dict[str, list] = {name: [np.empty(0)] for name in numbers}
         parts |= {name: [np.empty(0, str)] for name in texts}
-        rows, lines = self._rows(), [np.empty(0, int)]
-        # In chunks, since a cell takes ten times the memory as a Python string.
-        while chunk := list(islice(rows, _CHUNK)):
-            at, cells = zip(*chunk, strict=True)
+        lines, width = [np.empty(0, int)], len(self.names)
+        for at, cells in self._chunks():
             lines.append(np.array(at))
             if sum(map(len, lines)) > self.most_rows:
                 raise InputError(f"{self.path} has more than {self.most_rows:,} rows.")
-            columns = {name: list(map(itemgetter(self.names.index(name)), cells)) for name in parts}
+            columns = {name: cells[self.names.index(name) :: width] for name in parts}
             for name in texts:
                 parts[name].append(self._texts(name, columns.pop(name), at))
             for name, values in self._numbers(columns, at).items():
@@ -85,8 +82,15 @@ class Table:
     def fault(self, line: int, text: str) -> InputError:
         return InputError(f"{self.path}, line {line}: {text}")
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _chunks(self) -> Iterator[tuple[list[int], list[str]]]:
+        """Line numbers, and the cells of those rows end to end.
+
+        In chunks, since a cell takes ten times the memory as a Python string; and flat, since the
+        garbage collector would visit a list for each row again and again.
+        """
         width, separator = len(self.names), self.separator
+        at: list[int] = []
+        cells: list[str] = []
         for number, line in enumerate(islice(self.lines, self.header + 1, None), self.header + 2):
             row = _cells(_COMMENT.sub("", line) if "#" in line else line, separator)
             if not any(map(str.strip, row)):
@@ -100,10 +104,16 @@ class Table:
                     )
                 if any(map(str.strip, row[width:])):
                     raise self.fault(number, "more values than columns. Use decimal points.")
-                row += [""] * (width - len(row))
-            yield number, row
+                row = row[:width] + [""] * (width - len(row))
+            at.append(number)
+            cells += row
+            if len(at) == _CHUNK:
+                yield at, cells
+                at, cells = [], []
+        if at:
+            yield at, cells
 
-    def _numbers(self, columns: dict[str, list[str]], lines: tuple[int, ...]) -> dict[str, list]:
+    def _numbers(self, columns: dict[str, list[str]], lines: list[int]) -> dict[str, list]:
         values: dict[str, list[float]] = {name: [] for name in columns}
         for name, cells in columns.items():
             with suppress(ValueError):  # the list then ends where the fault is
@@ -111,10 +121,12 @@ class Table:
         name = min(values, key=lambda name: len(values[name]), default="")
         if name and (row := len(values[name])) < len(lines):
             cell = columns[name][row].strip()
-            raise self.fault(lines[row], f"{name} must be a number like 1.5e-9, not {cell!r}.")
+            advice = " Use a decimal point, and no thousands separator." * ("," in cell)
+            text = f"{name} must be a number like 1.5e-9, not {cell!r}.{advice}"
+            raise self.fault(lines[row], text)
         return values
 
-    def _texts(self, name: str, cells: list[str], lines: tuple[int, ...]) -> np.ndarray:
+    def _texts(self, name: str, cells: list[str], lines: list[int]) -> np.ndarray:
         cells = [cell.strip().replace("\N{MINUS SIGN}", "-") for cell in cells]
         if len(longest := max(cells, key=len)) > 100:  # every cell of the array would be as wide
             raise self.fault(lines[cells.index(longest)], f"{name} is over 100 characters long.")

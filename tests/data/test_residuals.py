@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import jaxpta
-from jaxpta.data import limits, residuals
+from jaxpta.data import limits, residuals, tables
+from jaxpta.simulate.design import Design
 from jaxpta.sky import unit_vectors
 from jaxpta.spectra import DAY, YEAR
 from tests.builders import array_of, inner_products, write_feather
@@ -46,6 +47,19 @@ def test_a_folder_files_and_named_positions_agree(tmp_path):
     with pytest.raises(jaxpta.InputError, match=r"moves J0030\+0451.*--positions"):
         jaxpta.load(tmp_path)
     assert_is_the_table(jaxpta.load(tmp_path, positions=tmp_path / "where.csv"))
+
+
+def test_chunks_join_up_and_keep_their_line_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_CHUNK", 7)
+    assert_is_the_table(jaxpta.load(write(tmp_path, rows=[row + ",," for row in ROWS])))
+    with pytest.raises(jaxpta.InputError, match=r"line 42: mjd.*'58000,5'. Use a decimal point"):
+        jaxpta.load(write(tmp_path, rows=[*ROWS[:40], 'J0030+0451,"58000,5",1,1,A,800']))
+
+
+def test_a_study_takes_tables_with_their_positions(tmp_path):
+    (write(tmp_path) / "where.csv").rename(tmp_path / "where.list")
+    array = {"data": tmp_path, "positions": tmp_path / "where.list"}
+    assert Design.of({"arrays": {"own": array}, "skies": {"s": {}}}).arrays["own"].typical == 2e-6
 
 
 def test_a_file_for_each_pulsar_is_known_by_its_name(tmp_path):
@@ -105,6 +119,7 @@ def test_positions_in_any_notation(tmp_path, header, first, second):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ("pulsar,ra,dec", r"where\.csv has no rows"),
         (None, "need the pulsars' positions.*--positions"),
         ("pulsar,ra,dec\nJ0030+0451,0.5,-0.5\nJ1909-3744,19.15,-37.7", "line 2.*'ra' is ambiguous"),
         ("pulsar,ra_deg,dec\nJ0030+0451,7.5,-0.5\nJ1909-3744,287,-0.6", "'dec' is ambiguous"),
@@ -151,6 +166,14 @@ def test_a_bad_header_is_named(tmp_path, old, new, words):
 def test_a_bad_row_is_named(tmp_path, row, words):
     with pytest.raises(jaxpta.InputError, match=rf"toas\.csv, line 82.*{words}"):
         jaxpta.load(write(tmp_path, rows=[*ROWS, row]))
+
+
+@pytest.mark.parametrize(
+    ("backend", "words"), [("a", "both 'A' and 'a'"), ("\uff21.", "spelled both"), ("", "blank")]
+)
+def test_a_mistyped_backend_is_not_taken_for_another(tmp_path, backend, words):
+    with pytest.raises(jaxpta.InputError, match=rf"J0030\+0451.*{words}"):
+        jaxpta.load(write(tmp_path, rows=[*ROWS, f"J0030+0451,58000,1,1,{backend},800"]))
 
 
 def test_the_default_timing_model_removes_what_a_fit_would(tmp_path):
