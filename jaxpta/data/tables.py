@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -135,7 +136,8 @@ class Table:
 
 def open_table(path: Path, known: Callable[[str], bool], layout: str, most_rows: int) -> Table:
     """The table below a header with at least two `known` names. `layout` says what it needs."""
-    lines = read_text(path, min(_MOST_BYTES, 1000 * most_rows + 100_000)).splitlines()
+    most_bytes = min(_MOST_BYTES, 1000 * most_rows + 100_000)
+    lines = unicodedata.normalize("NFC", read_text(path, most_bytes)).splitlines()
     if max(map(len, lines), default=0) >= csv.field_size_limit():
         raise InputError(f"{path} is not a table: it needs {layout}.")
     headers = (

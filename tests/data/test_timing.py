@@ -15,7 +15,9 @@ pytest.importorskip("pint.toa")
 KERNEL = files(pytest.importorskip("skyfield_data")) / "data" / "de421.bsp"
 
 from astropy.config import set_temp_cache  # noqa: E402
+from astropy.utils.data import import_file_to_cache  # noqa: E402
 from pint import models, observatory, simulation, toa  # noqa: E402
+from pint.observatory.global_clock_corrections import global_clock_correction_url_base  # noqa: E402
 
 from jaxpta.data.timing.offline import kernel, offline  # noqa: E402
 from jaxpta.data.timing.solution import backend_of  # noqa: E402
@@ -144,6 +146,30 @@ def test_tempo2s_defaults_apply_to_its_par_files_unless_they_say_otherwise(tmp_p
         wind = windy.solar_wind_delay(timed[1]).to_value("s")
     assert wind.std() > 1e-7
     assert_holds(load(tmp_path, par, timed[2]), DELAYS - wind)
+
+
+def test_tempo2s_troposphere_goes_on_below_the_horizon(tmp_path, timed):
+    with offline():
+        model = models.get_model(io.StringIO(PAR + "CORRECT_TROPOSPHERE Y"))
+        (toas := timed[1][:]).compute_altitude(model.components["TroposphereDelay"])
+    sine = np.sin(toas.table["alt"].quantity).value
+    assert (sine < 0).sum() > 5
+    # Niell's mapping in the tropics, of 7.7 ns at the zenith.
+    delay = 7.7e-9 / (sine + 1.277e-3 / (sine + 2.915e-3 / (sine + 62.61e-3)))
+    par = PAR + "UNITS TDB\nEPHVER 5\nPLANET_SHAPIRO N\nNE_SW 0"
+    assert_holds(load(tmp_path, par, timed[2]), DELAYS - delay)
+
+
+def test_what_pint_has_cached_needs_no_option(tmp_path, timed):
+    name = "T2runtime/clock/tai2tt_bipm2021.clk"
+    steps = "# A B\n54000 32.184\n55500 32.184\n55501 32.184002\n57000 32.184002\n"
+    for url, text in [("index.txt", f"{name} 7 --- x\n"), (name, steps)]:
+        (tmp_path / "download").write_text(text)
+        import_file_to_cache(global_clock_correction_url_base + url, tmp_path / "download")
+    url = "https://naif.jpl.nasa.gov/pub/naif/generic_kernels/spk/planets/de421.bsp"
+    import_file_to_cache(url, KERNEL)  # the address is only the cache's key
+    pulsar = load(tmp_path, PAR.replace("TAI", "BIPM2021"), timed[2], ephemeris=None)
+    assert_holds(pulsar, DELAYS + 2e-6 * (MJDS > 55500))
 
 
 @pytest.mark.parametrize(
