@@ -26,7 +26,7 @@ from jaxpta.simulate import (
     simulate_like,
     sky_residuals,
 )
-from jaxpta.spectra import FreeSpectrum, PowerLaw
+from jaxpta.spectra import BrokenPowerLaw, FreeSpectrum, PowerLaw, SpectrumFunction
 
 jax.config.update("jax_enable_x64", True)
 # Compiled calls then run on the threads that make them, where `parallel_map` is 1.5x faster.
@@ -37,6 +37,7 @@ __version__ = version("jaxpta")
 __all__ = [
     "AstroFit",
     "BinnedArray",
+    "BrokenPowerLaw",
     "CompressedArray",
     "ConvergenceWarning",
     "Detection",
@@ -50,6 +51,7 @@ __all__ = [
     "PulsarArray",
     "Significance",
     "Simulation",
+    "SpectrumFunction",
     "Study",
     "Tempered",
     "astro",

@@ -1,6 +1,7 @@
 """Power spectra of timing residuals."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,10 +9,14 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxpta.errors import InputError
+
 DAY = 86400.0
 YEAR = 365.25 * DAY
 # Cornish & Sampson's (2016) prior for the log10 of any PSD in s^2/Hz.
 LOG10_PSD_RANGE = (-35.0, -4.0)
+# For the log10 of a bin's rms delay in seconds. NANOGrav's published spectra have this lower edge.
+LOG10_RHO_RANGE = (-15.5, -4.0)
 
 _PSD_PER_STRAIN_SQUARED = YEAR**3 / (12 * math.pi**2)
 
@@ -60,14 +65,71 @@ class PowerLaw:
 
 
 @dataclass(frozen=True)
-class FreeSpectrum:
-    """A PSD of its own in each of the lowest `bins` frequencies: `log10_psd_0`, `log10_psd_1`..."""
+class BrokenPowerLaw:
+    """A power law whose slope turns from `gamma` to `delta` above the frequency `10^log10_fb` Hz.
 
-    bins: int
+    `kappa` is the width of the bend in `ln f`. Arzoumanian et al. (2020), ApJL 905, L34.
+    """
+
+    gamma: float | None = None
 
     @property
     def priors(self) -> dict[str, Any]:
-        return {f"log10_psd_{index}": LOG10_PSD_RANGE for index in range(self.bins)}
+        return PowerLaw(self.gamma).priors | {"log10_fb": (-9.0, -7.0), "delta": 0.0, "kappa": 0.1}
 
     def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
-        return jnp.exp(math.log(10) * jnp.stack(args))
+        log10_A, gamma, log10_fb, delta, kappa = args
+        above = kappa * jnp.logaddexp(0, (jnp.log(frequencies) - math.log(10) * log10_fb) / kappa)
+        return power_law(frequencies, log10_A, gamma) * jnp.exp((gamma - delta) * above)
+
+
+@dataclass(frozen=True)
+class FreeSpectrum:
+    """A power of its own in each of the lowest `bins` frequencies.
+
+    With the `unit` "psd", its parameters are `log10_psd_0`, `log10_psd_1`... in s^2/Hz. With "rho"
+    they are `log10_rho_0`..., where `rho^2` is the variance of a Fourier coefficient in s^2.
+    """
+
+    bins: int
+    unit: str = "psd"
+
+    def __post_init__(self) -> None:
+        if self.unit not in ("psd", "rho"):
+            raise InputError(f"A free spectrum's unit is 'psd' or 'rho', not {self.unit!r}.")
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        edges = LOG10_PSD_RANGE if self.unit == "psd" else LOG10_RHO_RANGE
+        return {f"log10_{self.unit}_{index}": edges for index in range(self.bins)}
+
+    def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
+        values = jnp.exp(math.log(10) * jnp.stack(args))
+        return values if self.unit == "psd" else values**2 / frequencies[0]
+
+
+@dataclass(frozen=True, init=False)
+class SpectrumFunction:
+    """Any JAX `function(frequencies_hz, **parameters)` that gives the one-sided PSD in s^2/Hz.
+
+    Each parameter's prior is given under its name: a pair `(low, high)`, a number, or a prior.
+    """
+
+    function: Callable[..., Array]
+    parameters: tuple[tuple[str, Any], ...]
+
+    def __init__(self, function: Callable[..., Array], /, **priors: Any):
+        pairs = ((name, tuple(p) if isinstance(p, list) else p) for name, p in priors.items())
+        vars(self).update(function=function, parameters=tuple(pairs))
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        return dict(self.parameters)
+
+    def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
+        return self.function(frequencies, **dict(zip(self.priors, args, strict=True)))
+
+
+def strain_to_psd(frequencies: Any, strain: Any) -> Any:
+    """The residuals' PSD in s^2/Hz, from the characteristic strain at `frequencies` in Hz."""
+    return strain**2 / (12 * math.pi**2 * frequencies**3)

@@ -1,15 +1,19 @@
 """Running the factorised sampler: several chains, tuned, then extended until they converge."""
 
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.inference import gibbs
 from jaxpta.inference.diagnostics import MAX_R_HAT, Convergence, r_hat_and_size
+from jaxpta.inference.hamiltonian.nuts import fitted_metric
 from jaxpta.inference.mixture import Mixture
+from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, parallel_map, silent
 
@@ -18,32 +22,56 @@ SWEEPS_PER_DRAW = 8
 # Draws of each chain in one compiled call. The length is fixed, so it compiles once.
 _BLOCK = 25
 _TUNING_BLOCKS = (1, 1, 1, 2)
+# A dense metric, and a mixture in many dimensions, need more.
+_GRADIENT_TUNING_BLOCKS = (1, 1, 2, 4)
 # Every parameter needs this many effective draws before its R-hat means much.
 MIN_EFFECTIVE_SIZE = 400
+
+
+class _Position(NamedTuple):
+    local: Any
+    shared: Any
+    step_size: Any
 
 
 @jax.jit
 def _run_block(
     key: PRNGKeyArray,
-    position: tuple[Array, Array],
+    position: _Position,
     target: Target,
     proposals: gibbs.Proposals,
     wide: gibbs.Proposals,
     jumping: Array,
-) -> tuple[PRNGKeyArray, tuple[Array, Array], tuple[Array, ...]]:
-    def draw(position: tuple[Array, Array], given: tuple) -> tuple[tuple, tuple]:
-        key, jumps = given
-        keys = jax.random.split(key, SWEEPS_PER_DRAW + 1)
-        latent = target.draw_latent(keys[0], *position)
+    tuning: Tuning,
+) -> tuple[PRNGKeyArray, _Position, tuple[Array, ...]]:
+    def draw(position: _Position, given: tuple) -> tuple[_Position, tuple]:
+        (local, shared, step_size), (key, jumps) = position, given
+        keys = jax.random.split(key, SWEEPS_PER_DRAW + 2)
+        latent = target.draw_latent(keys[0], local, shared)
         log_likelihoods = partial(target.log_likelihoods, latent=latent)
-        kernel = gibbs.build_kernel(log_likelihoods, proposals)
         # Only a target without cross terms ever jumps, and its first key is unused.
         if latent is None:
-            jump = partial(gibbs.jump, keys[0], *position, log_likelihoods, wide)
-            position = lax.cond(jumps, jump, lambda: position)
-        state = gibbs.init(*position, log_likelihoods)
-        state, _ = lax.scan(lambda state, key: kernel(key, state), state, keys[1:])
-        return state[:2], (*state[:2], target.values(*state[:2]))
+            jump = partial(gibbs.jump, keys[0], local, shared, log_likelihoods, wide)
+            local, shared = lax.cond(jumps, jump, lambda: (local, shared))
+
+        def sweeps(log_likelihoods: gibbs.LogLikelihoods, moves_shared: bool) -> gibbs.GibbsState:
+            kernel = gibbs.build_kernel(log_likelihoods, proposals, moves_shared)
+            state = gibbs.init(local, shared, log_likelihoods)
+            return lax.scan(lambda state, key: kernel(key, state), state, keys[2:])[0]
+
+        gradient = jnp.zeros(0)
+        if target.model.free_spectrum or target.needs_gradients:
+            of_local = target.given_shared(shared, latent)
+            local = sweeps(lambda local, _: of_local(local), moves_shared=False).local
+            state = keys[1], target, local, shared, latent, proposals.shared
+            if target.needs_gradients:
+                shared, step_size, gradient = hamiltonian(*state, step_size, tuning)
+            else:
+                shared = redraw_bins(*state)
+        else:
+            local, shared, _ = sweeps(log_likelihoods, moves_shared=True)
+        kept = local, shared, target.values(local, shared), gradient
+        return _Position(local, shared, step_size), kept
 
     keys = jax.random.split(key, _BLOCK + 1)
     return keys[0], *lax.scan(draw, position, (keys[1:], jumping & (np.arange(_BLOCK) % 3 == 0)))
@@ -57,16 +85,20 @@ class Chains:
 
     def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
         self.target = target
-        pulsars, own = target.model.local_shape
-        shared = len(target.model.space.names) - pulsars * own
+        local, shared = (part.shape for part in target.free)
         self._keys = [jax.random.key(seed) for seed in rng.integers(2**63, size=CHAINS)]
-        self._positions: list[tuple[Array, Array]] = jax.device_put(
-            [(rng.normal(size=(pulsars, own)), rng.normal(size=(1, shared))) for _ in range(CHAINS)]
-        )
-        self.proposals = gibbs.Proposals(Mixture.prior(pulsars, own), Mixture.prior(1, shared))
+        self._positions: list[_Position] = [
+            jax.device_put(
+                _Position(rng.normal(size=local), rng.normal(size=shared), np.array(0.1))
+            )
+            for _ in range(CHAINS)
+        ]
+        self.proposals = gibbs.Proposals(Mixture.prior(*local), Mixture.prior(*shared))
         self.rival: gibbs.Proposals | None = None
+        self._metric: np.ndarray = np.eye(shared[1])
         if like is not None:
             self._positions, self.proposals = list(like._positions), like.proposals
+            self._metric = like._metric
         self._blocks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in range(CHAINS)]
 
     def _stacked(self, field: int) -> np.ndarray:
@@ -81,8 +113,8 @@ class Chains:
         """The number of draws in each chain."""
         return _BLOCK * len(self._blocks[0])
 
-    def extend(self, draws: int) -> None:
-        """Add at least `draws` to each chain."""
+    def extend(self, draws: int, gain: float = 0.0) -> None:
+        """Add at least `draws` to each chain. A Hamiltonian step adapts at the rate `gain`."""
 
         def run(chain: int) -> None:
             for _ in range(-(-draws // _BLOCK)):
@@ -92,23 +124,35 @@ class Chains:
                 self._blocks[chain].append(jax.device_get(block))
 
         wide = gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival or self.proposals))
-        arguments = self.target, self.proposals, wide, np.array(self.rival is not None)
+        arguments = (
+            self.target,
+            self.proposals,
+            wide,
+            np.array(self.rival is not None),
+            Tuning(self._metric, np.array(gain)),
+        )
         parallel_map(run, range(CHAINS))
 
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:
         """Mixtures fitted to the draws so far."""
         pooled = (np.concatenate(self._stacked(field)) for field in (0, 1))
-        return gibbs.Proposals(*(Mixture.fit(points, prior_weight) for points in pooled))
+        return gibbs.Proposals(*map(Mixture.fit, pooled, [prior_weight] * 2, self.target.free))
 
     def refit(self) -> None:
         self.proposals = self.fitted()
 
     def tune(self) -> "Chains":
         """Warm up, refitting the proposals several times. Those draws are dropped."""
-        for blocks in _TUNING_BLOCKS:
-            self.extend(blocks * _BLOCK)
-            self.refit()
+        for blocks in _GRADIENT_TUNING_BLOCKS if self.target.needs_gradients else _TUNING_BLOCKS:
             self._blocks = [[] for _ in range(CHAINS)]
+            self.extend(blocks * _BLOCK, gain=0.6)
+            self.refit()
+            if self.target.needs_gradients:
+                draws, gradients = (np.concatenate(self._stacked(field)) for field in (1, 3))
+                self._metric = fitted_metric(draws[:, 0], np.nan_to_num(gradients))
+        if self.target.needs_gradients:
+            self.extend(_BLOCK, gain=0.2)
+        self._blocks = [[] for _ in range(CHAINS)]
         return self
 
     def converge(

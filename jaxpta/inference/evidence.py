@@ -30,9 +30,10 @@ def _log_weights(
     """For one draw of the shared variables: ln of its weight, and the variance of that."""
     shared_key, local_key = jax.random.split(jax.random.key(seed))
     (shared,) = proposals.shared.sample(shared_key, 1)
+    log_likelihoods = target.given_shared(shared)
 
     def log_weight(local: Array) -> Array:
-        return target.log_likelihoods(local, shared) + proposals.local.log_prior_ratio(local)
+        return log_likelihoods(local) + proposals.local.log_prior_ratio(local)
 
     def add(repeat: Array, sums: Array) -> Array:
         key: PRNGKeyArray = jax.random.fold_in(local_key, repeat)
@@ -43,7 +44,9 @@ def _log_weights(
     total, squares = lax.fori_loop(0, repeats, add, empty)
     count = _INNER * repeats
     # Without common processes the shared variables are idle, and integrate to exactly one.
-    shared_ratio = jnp.where(target.share > 0, proposals.shared.log_prior_ratio(shared)[0], 0.0)
+    shared_ratio = jnp.where(
+        target.share.any(), proposals.shared.log_prior_ratio(shared).sum(), 0.0
+    )
     variance = (jnp.exp(squares - 2 * total) - 1 / count).sum()
     return (total - jnp.log(count)).sum() + shared_ratio, variance
 

@@ -26,7 +26,7 @@ _CANDIDATES = 12
 
 class GibbsState(NamedTuple):
     local: Float[Array, "pulsar own"]
-    shared: Float[Array, "1 shared"]
+    shared: Float[Array, "block shared"]
     log_likelihoods: Float[Array, " pulsar"]
 
 
@@ -45,9 +45,9 @@ def init(local: Array, shared: Array, log_likelihoods: LogLikelihoods) -> GibbsS
 
 
 def build_kernel(
-    log_likelihoods: LogLikelihoods, proposals: Proposals
+    log_likelihoods: LogLikelihoods, proposals: Proposals, moves_shared: bool = True
 ) -> Callable[[PRNGKeyArray, GibbsState], tuple[GibbsState, GibbsInfo]]:
-    """One sweep over all variables."""
+    """One sweep over all variables, or over the local ones alone."""
 
     def kernel(key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
         local, shared, current = state
@@ -60,6 +60,8 @@ def build_kernel(
         local_accepted = proposed - current > threshold
         local = jnp.where(local_accepted[:, None], moved, local)
         current = jnp.where(local_accepted, proposed, current)
+        if not moves_shared:
+            return GibbsState(local, shared, current), GibbsInfo(local_accepted, jnp.array(False))
 
         moved, threshold = _propose(proposals.shared, shared, levels[-1:], _FRESH_SHARED)
         proposed = log_likelihoods(local, moved)
@@ -80,22 +82,31 @@ def jump(
     pulsar holds several candidates, one of them its present value. The shared variables move with
     the candidates summed over, and each pulsar then picks one (Neal 2011, "ensemble MCMC").
     """
-    keys = jax.random.split(key, 2)
-    shape = _CANDIDATES, len(local), 2 + local.shape[1]
-    levels = jax.random.uniform(keys[0], shape, minval=1e-300)
-    means, offsets = jax.vmap(wide.local.parts)(levels[..., 0], ndtri(levels[..., 2:]))
-    candidates = (means + offsets).at[0].set(local)
-    priors = jax.vmap(wide.local.log_prior_ratio)(candidates)
-    own_levels = jax.random.uniform(keys[1], (1, 4 + shared.shape[1]), minval=1e-300)
-    moved, threshold = _propose(wide.shared, shared, own_levels, 1.0)
+    keys = jax.random.split(key, 3)
+    own, priors, lots = candidates(keys[0], wide.local, local, _CANDIDATES)
+    both, ratios, _ = candidates(keys[1], wide.shared, shared, 2)
 
     def weights(shared: Array) -> Array:
-        return priors + lax.map(lambda local: log_likelihoods(local, shared), candidates)
+        return priors + lax.map(lambda local: log_likelihoods(local, shared), own)
 
-    old, new = lax.map(weights, jnp.stack([shared, moved]))
-    accepted = (jax.nn.logsumexp(new, 0) - jax.nn.logsumexp(old, 0)).sum() > threshold[0]
-    lots = jnp.where(accepted, new, old) - jnp.log(-jnp.log(levels[..., 1]))
-    return candidates[lots.argmax(0), jnp.arange(len(local))], jnp.where(accepted, moved, shared)
+    old, new = lax.map(weights, both)
+    gain = (jax.nn.logsumexp(new, 0) - jax.nn.logsumexp(old, 0)).sum()
+    accepted = gain + (ratios[1] - ratios[0]).sum() > -jax.random.exponential(keys[2])
+    chosen = (jnp.where(accepted, new, old) + lots).argmax(0)
+    return own[chosen, jnp.arange(len(local))], jnp.where(accepted, both[1], shared)
+
+
+def candidates(
+    key: PRNGKeyArray, mixture: Mixture, x: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """For each row of `x`, itself and draws from its mixture, with ln(prior / mixture) and lots.
+
+    Choosing the largest sum of ln L, that ratio and the Gumbel lot leaves the posterior as it is.
+    """
+    levels = jax.random.uniform(key, (count, len(x), 2 + x.shape[1]), minval=1e-300)
+    means, offsets = jax.vmap(mixture.parts)(levels[..., 0], ndtri(levels[..., 2:]))
+    found = (means + offsets).at[0].set(x)
+    return found, jax.vmap(mixture.log_prior_ratio)(found), -jnp.log(-jnp.log(levels[..., 1]))
 
 
 def _propose(mixture: Mixture, x: Array, levels: Array, fresh_share: float) -> tuple[Array, Array]:

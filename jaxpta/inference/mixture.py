@@ -28,20 +28,28 @@ class Mixture(NamedTuple):
         return cls(*jax.device_put((weights, np.zeros(shape), identity, identity)))
 
     @classmethod
-    def fit(cls, points: Float[np.ndarray, "draw batch dim"], prior_weight: float) -> "Mixture":
+    def fit(
+        cls,
+        points: Float[np.ndarray, "draw batch dim"],
+        prior_weight: float,
+        free: np.ndarray | bool = True,
+    ) -> "Mixture":
         """Maximum likelihood by expectation-maximisation, a little widened.
 
         The prior keeps at least `prior_weight`, so no region is starved and weights are bounded.
+        A variable that is not `free` keeps its prior in every component.
         """
         x = np.moveaxis(points[:: -(-len(points) // _MOST_POINTS)], 0, -1)
         batch, dimensions, count = x.shape
         if dimensions == 0:
             return cls.prior(batch, 0)
+        free = np.broadcast_to(free, (batch, dimensions))
+        pairs = (free[:, :, None] & free[:, None])[:, None]
         squares = (x[:, :, None] * x[:, None]).reshape(batch, -1, count)
         features = np.concatenate([np.ones((batch, 1, count)), x, squares], axis=1)
         floor = (1e-3 * x.var(axis=-1) + 1e-8)[:, None, :, None] * np.eye(dimensions)
         # Start from slices along the first variable, an amplitude: a plateau, a slope, a peak.
-        slices = x[:, 0].argsort().argsort() * _FITTED // count
+        slices = x[np.arange(batch), free.argmax(axis=1)].argsort().argsort() * _FITTED // count
         shares = (slices[:, None] == np.arange(-1, _FITTED)[:, None]) + 1e-3
         for _ in range(_EM_STEPS):
             sums = shares @ features.mT + 1e-12
@@ -51,6 +59,8 @@ class Mixture(NamedTuple):
             covariances += floor - means[..., None] * means[..., None, :]
             # Guards a component that holds a few repeated draws against collapse.
             covariances += 3e3 * floor / (totals[..., None] + 3)
+            means *= free[:, None]
+            covariances = np.where(pairs, covariances, np.eye(dimensions))
             means[:, 0], covariances[:, 0] = 0.0, np.eye(dimensions)
             weights = (1 - prior_weight) * totals[..., 0] / totals.sum(axis=1)
             weights[:, 0] += prior_weight
@@ -64,7 +74,7 @@ class Mixture(NamedTuple):
             shares = np.exp(logits - logits.max(axis=1, keepdims=True))
             shares /= shares.sum(axis=1, keepdims=True)
         factors = np.linalg.cholesky(covariances)
-        factors[:, 1:] *= 1.1
+        factors[:, 1:] *= np.where(pairs, 1.1, 1.0)
         return cls(*jax.device_put((weights, means, factors, np.linalg.inv(factors))))
 
     def blended(self, other: "Mixture") -> "Mixture":

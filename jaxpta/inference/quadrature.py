@@ -104,7 +104,7 @@ def _first_rules(model: Model, progress: Progress) -> tuple[list[Rule], float]:
     sizes = [_OWN_NODES if any(map(len, groups[:-1])) else 1] * len(model.pulsars)
     sizes.append(_COMMON_NODES if len(groups[-1]) else 1)
     rules = [Rule(sizes[at], (Axis(),) * len(group), at) for at, group in enumerate(groups)]
-    stages = math.ceil(math.log(2 * model.kernel.bins * len(model.pulsars), _COOLING))
+    stages = math.ceil(math.log(2 * model.bins * len(model.pulsars), _COOLING))
     for stage in range(stages + 1):
         exponent = _COOLING ** (stage - stages)
         inner = min(1.0, exponent * len(model.pulsars))

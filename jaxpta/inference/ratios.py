@@ -39,8 +39,8 @@ class Whitened(NamedTuple):
 
 @partial(jax.jit, static_argnames="bins")
 def whiten(model: Model, values: Float[Array, " parameter"], bins: int) -> Whitened:
-    """All that any sky needs of one draw, for one common process on its lowest `bins`."""
-    (variances,) = model.common_variances(values)
+    """All that any sky needs of one draw, for the first common process on its lowest `bins`."""
+    variances = model.common_variances(values)[0]
     modes = model.whiten(values)[1].scaled(variances[: 2 * bins])
     return Whitened(modes, modes.pair_weights())
 

@@ -5,10 +5,11 @@ so their covariance is `K = I + U phi U'`. Every ln L here is relative to white 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
@@ -21,13 +22,32 @@ _TINY = 1e-100
 
 
 class Group(NamedTuple):
-    """Pulsars of like rank. Where that is close to the column count, `U'U` and `U'y` are kept."""
+    """Pulsars of like rank. Where that is close to the column count, `U'U` and `U'y` are kept.
+
+    `columns` says which of each pulsar's columns these are, unless they are all of them.
+    """
 
     pulsars: Int[Array, " member"]
     basis: Float[Array, "member row+1 column"]
     data: Float[Array, "member row"]
     gram: Float[Array, "member column+1 column+1"] | None = None
     inner: Float[Array, "member column"] | None = None
+    columns: Int[Array | np.ndarray, "member column"] | None = None
+
+    @classmethod
+    def of(cls, pulsars: Any, basis: Any, data: Any) -> "Group":
+        """From `U` and `y`, in NumPy or in JAX."""
+        pad = basis.__array_namespace__().pad
+        group = cls(pulsars, pad(basis, ((0, 0), (0, 1), (0, 0))), data)
+        if basis.shape[-2] < basis.shape[-1]:
+            return group
+        gram = pad(basis.mT @ basis, ((0, 0), (0, 1), (0, 1)))
+        return group._replace(gram=gram, inner=(basis * data[..., None]).sum(-2))
+
+    def own(self, variances: Float[Array, "pulsar column"]) -> Float[Array, "member column"]:
+        if self.columns is None:
+            return variances[self.pulsars]
+        return variances[self.pulsars[:, None], self.columns]
 
     def signal(self, variances: Float[Array, "member column"]) -> Array:
         """`U phi U'`, with the spare row and column that the factorisation wants."""
@@ -109,10 +129,6 @@ class CompressedKernel(NamedTuple):
     live: Int[Array, " mode"]
 
     @property
-    def bins(self) -> int:
-        return self.groups[0].basis.shape[-1] // 2
-
-    @property
     def dense_modes(self) -> int:
         """The size of the matrix whose determinant the cross terms need."""
         return len(self.live)
@@ -124,7 +140,7 @@ class CompressedKernel(NamedTuple):
     ) -> Float[Array, " pulsar"]:
         """Each pulsar's ln L, for coefficients with these variances and, on the lowest, `mean`."""
         variances = lax.optimization_barrier(jnp.repeat(variances, 2, axis=-1))
-        parts = [group.log_likelihoods(variances[group.pulsars], mean) for group in self.groups]
+        parts = [group.log_likelihoods(group.own(variances), mean) for group in self.groups]
         return jnp.concatenate(parts)[self.order]
 
     def whiten(
@@ -132,7 +148,7 @@ class CompressedKernel(NamedTuple):
     ) -> tuple[Float[Array, " pulsar"], DenseModes]:
         """Each pulsar's ln L, and its data and first `common` bins whitened by its `K`."""
         variances = lax.optimization_barrier(jnp.repeat(variances, 2, axis=-1))
-        parts = [group.whiten(variances[group.pulsars], 2 * common) for group in self.groups]
+        parts = [group.whiten(group.own(variances), 2 * common) for group in self.groups]
         log_likelihoods, *modes = (
             jnp.concatenate(part)[self.order] for part in zip(*parts, strict=True)
         )

@@ -1,30 +1,52 @@
 """Which parameters a model has, and their priors unless the user gives others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from jaxpta.data import BinnedArray, Prepared
 from jaxpta.errors import InputError
+from jaxpta.likelihood.own import OwnBins
 from jaxpta.likelihood.process import Process
 from jaxpta.spectra import LOG10_PSD_RANGE, PowerLaw, log10_amplitude
 
+# A pulsar that lacks a process which others have holds its place with fixed parameters named so.
+ABSENT = "(absent) "
+
 _RED_NOISE = {"log10_A": (-20.0, -11.0), "gamma": (0.0, 7.0)}
+# EPTA's range. The same DM noise has an amplitude 43 times larger in TempoNest's units.
+_TEMPONEST_DM = _RED_NOISE | {"log10_A": (-18.0, -10.0)}
 # Cornish & Sampson's (2016): a power law's PSD at 1/yr has the range of every other PSD.
 _BINNED_POWER_LAW = {"log10_A": tuple(map(log10_amplitude, LOG10_PSD_RANGE)), "gamma": (2.0, 6.0)}
 
 
-def local_priors(binned: bool, red_noise: bool) -> dict[str, Any]:
-    """The parameters that each pulsar has, in order."""
-    red = (_BINNED_POWER_LAW if binned else _RED_NOISE) if red_noise else {}
-    white = {"white_noise_log10_psd": LOG10_PSD_RANGE} if binned else {}
-    return {f"red_noise_{name}": prior for name, prior in red.items()} | white
+def local_priors(array: Prepared, own: Mapping[str, OwnBins]) -> dict[str, tuple[str, Any]]:
+    """The family and prior of each pulsar's own parameters. All pulsars have equally many."""
+    defaults: dict[str, tuple[str, Any]] = {}
+    for index, pulsar in enumerate(array.names):
+        for kind, bins in own.items():
+            priors: dict[str, Any] = _RED_NOISE
+            if isinstance(array, BinnedArray):
+                priors = _BINNED_POWER_LAW
+            elif kind == "dm_gp" and array.processes[index].temponest:
+                priors = _TEMPONEST_DM
+            for parameter, prior in priors.items():
+                name, family = f"{pulsar}_{kind}_{parameter}", f"{kind}_{parameter}"
+                if np.any(bins.widths[index % len(bins.widths)]):
+                    defaults[name] = family, prior
+                else:
+                    defaults[ABSENT + name] = ABSENT, prior[0]
+        if isinstance(array, BinnedArray):
+            defaults[f"{pulsar}_white_noise_log10_psd"] = "white_noise_log10_psd", LOG10_PSD_RANGE
+    return defaults
 
 
 def default_priors(
-    pulsars: Sequence[str], common: Sequence[Process], binned: bool, red_noise: bool
+    local: Mapping[str, tuple[str, Any]], common: Sequence[Process], binned: bool
 ) -> dict[str, tuple[str, Any]]:
     """Each parameter's family and prior: the pulsars' own first, then the common ones."""
-    local = local_priors(binned, red_noise).items()
-    defaults = {f"{name}_{family}": (family, prior) for name in pulsars for family, prior in local}
+    defaults = dict(local)
     for process in common:
         for parameter, prior in process.spectrum.priors.items():
             if (name := f"{process.name}_{parameter}") in defaults:

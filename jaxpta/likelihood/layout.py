@@ -1,10 +1,13 @@
 """Arranging a compressed array for speed: each pulsar in its own range, grouped by its size."""
 
+from collections.abc import Mapping
+
 import jax
 import numpy as np
 
 from jaxpta.data import CompressedArray
 from jaxpta.likelihood.compressed import CompressedKernel, Group
+from jaxpta.likelihood.own import OwnBins
 from jaxpta.running import single_threaded_blas
 from jaxpta.spectra import YEAR
 
@@ -17,41 +20,73 @@ _GROUP_SIZES = (0.52, 0.66)
 # Below this many pulsars, several groups cost more in overhead and compilation than they save.
 _FEWEST_TO_GROUP = 16
 _PADDING = 8
+# Pulsars with fewer columns get a group of their own if that saves this share of all arithmetic.
+_WORTH_A_GROUP = 0.05
+
+
+def ceilings(array: CompressedArray, own: Mapping[str, OwnBins], common_bins: int) -> np.ndarray:
+    """The largest standard deviation of each pulsar's coefficients, or 0 for an unused column."""
+    number = np.arange(1, array.starts.max() + 1)
+    common = OwnBins(number / array.span, (number <= common_bins) / array.span)
+    ceiling = np.zeros((len(array), len(number)))
+    for kind, (frequencies, widths) in {"common": common, **own}.items():
+        steepest = np.minimum(1.0, frequencies * YEAR) ** -7
+        # In TempoNest's units, DM amplitudes run ten times higher.
+        loudest = _LOUDEST * (10 if kind == "dm_gp" else 1)
+        ceiling = np.maximum(ceiling, loudest * np.sqrt(steepest * YEAR**3 * widths / 12) / np.pi)
+    return np.repeat(ceiling, 2, axis=-1)
 
 
 @single_threaded_blas()
-def build_kernel(array: CompressedArray, common_bins: int) -> CompressedKernel:
-    """The likelihood kernel of `array`, for common processes on the lowest `common_bins`."""
-    columns, common = 2 * array.bins, 2 * common_bins
-    steepest = np.maximum(1.0, array.frequencies * YEAR) ** 7 / (array.frequencies * YEAR) ** 7
-    ceiling = np.repeat(_LOUDEST * np.sqrt(steepest * YEAR**3 / (12 * np.pi**2 * array.span)), 2)
-    basis, data = np.zeros_like(array.basis), np.zeros_like(array.data)
-    ranks, common_ranks = np.zeros((2, len(array)), dtype=int)
-    for index, (own_basis, own_data) in enumerate(zip(array.basis, array.data, strict=True)):
-        rotation, common_ranks[index] = _range(own_basis * ceiling, common)
-        ranks[index] = rotation.shape[1]
-        basis[index, columns - ranks[index] :] = rotation.T @ own_basis
-        basis[index, : columns - common_ranks[index], :common] = 0.0
-        data[index, columns - ranks[index] :] = rotation.T @ own_data
+def build_kernel(
+    basis: np.ndarray, data: np.ndarray, ceiling: np.ndarray, common_bins: int
+) -> CompressedKernel:
+    """The likelihood of a compressed array's fields, with common processes on the first bins."""
+    common, used = 2 * common_bins, ceiling > 0
+    counts = np.maximum(2, used.sum(axis=1))
+    groups, common_ranks = [], np.zeros(len(data), dtype=int)
+    for members in _of_like_width(counts):
+        width = counts[members].max()
+        columns = np.argsort(~used[members], axis=1, kind="stable")[:, :width]
+        rows, values = np.zeros((len(members), width, width)), np.zeros((len(members), width))
+        ranks = np.zeros(len(members), dtype=int)
+        for place, (index, own) in enumerate(zip(members, columns, strict=True)):
+            own_basis = basis[index][:, own] * used[index, own]
+            rotation, common_ranks[index] = _range(own_basis * ceiling[index, own], common)
+            ranks[place] = rotation.shape[1]
+            rows[place, width - ranks[place] :] = rotation.T @ own_basis
+            rows[place, : width - common_ranks[index], :common] = 0.0
+            values[place, width - ranks[place] :] = rotation.T @ data[index]
 
-    sizes = np.array([*(max(1, int(part * columns)) for part in _GROUP_SIZES), columns])
-    size_of = sizes[np.searchsorted(sizes, ranks)]
-    if len(array) < _FEWEST_TO_GROUP:
-        size_of[:] = size_of.max()
-    groups = []
-    for size in np.unique(size_of):
-        members = np.flatnonzero(size_of == size)
-        rows, values = basis[members, -size:], data[members, -size:]
-        fields = [members, np.pad(rows, ((0, 0), (0, 1), (0, 0))), values]
-        if size == columns:
-            fields.append(np.pad(rows.mT @ rows, ((0, 0), (0, 1), (0, 1))))
-            fields.append(np.einsum("pij,pi->pj", rows, values))
-        groups.append(Group(*jax.device_put(fields)))
+        sizes = np.array([*(max(1, int(part * width)) for part in _GROUP_SIZES), width])
+        size_of = sizes[np.searchsorted(sizes, ranks)]
+        if len(members) < _FEWEST_TO_GROUP:
+            size_of[:] = size_of.max()
+        for size in np.unique(size_of):
+            chosen = size_of == size
+            group = Group.of(members[chosen], rows[chosen, -size:], values[chosen, -size:])
+            groups.append(group._replace(columns=None if used.all() else columns[chosen]))
 
     live = (np.arange(common) >= common - common_ranks[:, None]).ravel()
     kept = np.argsort(~live, kind="stable")[: -(-max(1, int(live.sum())) // _PADDING) * _PADDING]
-    order = np.argsort(np.argsort(size_of, kind="stable"))
-    return CompressedKernel(tuple(groups), *jax.device_put((order, np.sort(kept))))
+    order = np.argsort(np.concatenate([group.pulsars for group in groups]))
+    return jax.device_put(CompressedKernel(tuple(groups), order, np.sort(kept)))  # type: ignore[arg-type]
+
+
+def _of_like_width(counts: np.ndarray) -> list[np.ndarray]:
+    """The cheapest sets of pulsars to pad to one number of columns, by dynamic programming."""
+    widths, overhead = np.unique(counts), _WORTH_A_GROUP * (counts**3.0).sum()
+    best: dict[int, tuple[float, list[int]]] = {0: (0.0, [])}
+    for width in widths:
+        best[width] = min(
+            (
+                cost + overhead + ((counts > top) & (counts <= width)).sum() * width**3.0,
+                [*tops, width],
+            )
+            for top, (cost, tops) in best.items()
+        )
+    sets = np.searchsorted(best[widths[-1]][1], counts)
+    return [np.flatnonzero(sets == index) for index in np.unique(sets)]
 
 
 def _range(loudest: np.ndarray, common: int) -> tuple[np.ndarray, int]:

@@ -1,5 +1,6 @@
 """`Model`: red noise in each pulsar and any common processes, over an array's data."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,14 +13,15 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpta.data import AnyArray, BinnedArray, prepare
 from jaxpta.errors import InputError, require_float64
 from jaxpta.likelihood.binned import BinnedKernel
-from jaxpta.likelihood.defaults import default_priors, local_priors
-from jaxpta.likelihood.layout import build_kernel
+from jaxpta.likelihood.defaults import ABSENT, default_priors, local_priors
+from jaxpta.likelihood.layout import build_kernel, ceilings
 from jaxpta.likelihood.modes import Modes
+from jaxpta.likelihood.own import OwnBins, own_bins
 from jaxpta.likelihood.parameters import ParameterSpace
 from jaxpta.likelihood.process import Process, bins_by_label
 from jaxpta.priors import Prior
 from jaxpta.sky import off_diagonal
-from jaxpta.spectra import Spectrum, power_law
+from jaxpta.spectra import FreeSpectrum, Spectrum, power_law
 
 Theta = Float[Array, " free"]
 Values = Float[Array, " parameter"]
@@ -36,6 +38,7 @@ class _Term(NamedTuple):
 class Model:
     """Power-law red noise on `red_bins` frequencies in each pulsar, plus the `common` processes.
 
+    Where an array's noise model gives a pulsar other bins, or DM or chromatic noise, it has those.
     The timing model is marginalised. For TOAs, white noise is fixed and `red_bins` defaults to 30.
     For a `BinnedArray`, each pulsar's white noise is a parameter, and the default is all bins.
     `priors` maps a parameter's name, or a family such as `red_noise_gamma` for all pulsars, to a
@@ -45,8 +48,8 @@ class Model:
     pure: use them under `jit`, `vmap` and `grad`.
     """
 
-    _ARRAYS = ("kernel", "space", "span", "cross")
-    _STATIC = ("pulsars", "red_bins", "terms")
+    _ARRAYS = ("kernel", "space", "span", "own", "cross")
+    _STATIC = ("pulsars", "red_bins", "bins", "local_shape", "terms")
 
     def __init__(
         self,
@@ -62,15 +65,21 @@ class Model:
         small, self.red_bins, bins = prepare(array, red_bins, bins_by_label(common))
         self.pulsars = small.names
         self.span = jnp.asarray(small.span)
+        own = own_bins(small, self.red_bins)
+        self.own: tuple[OwnBins, ...] = jax.device_put(tuple(own.values()))
         self.kernel: Any
         if isinstance(small, BinnedArray):
-            self.kernel = BinnedKernel.of(small)
+            self.kernel, self.bins = BinnedKernel.of(small), small.bins
         else:
-            self.kernel = build_kernel(small, max(bins, default=0))
+            self.bins, lowest = int(small.starts.max()), max(bins, default=0)
+            ceiling = ceilings(small, own, lowest)
+            self.kernel = build_kernel(small.basis, small.data, ceiling, lowest)
             for misfit in small.noise_problems:
                 warnings.warn(misfit, stacklevel=2)
-        defaults = default_priors(self.pulsars, common, self.binned, self.red_bins > 0)
-        self.space = ParameterSpace.of(defaults, priors or {})
+        local = local_priors(small, own)
+        # The parameters start with this many pulsars' own, this many each; the rest are common.
+        self.local_shape = len(small), len(local) // len(small)
+        self.space = ParameterSpace.of(default_priors(local, common, self.binned), priors or {})
         self.terms = tuple(_Term(p.spectrum, count) for p, count in zip(common, bins, strict=True))
         crosses = [off_diagonal(process.matrix(small.positions)) for process in common]
         self.cross = tuple(cross if np.any(cross) else None for cross in crosses)
@@ -88,16 +97,17 @@ class Model:
     @property
     def priors(self) -> dict[str, Prior]:
         """The prior of every parameter, the fixed ones included."""
-        return dict(zip(self.space.names, self.space.prior.unstack(), strict=True))
+        pairs = zip(self.space.names, self.space.prior.unstack(), strict=True)
+        return {name: prior for name, prior in pairs if not name.startswith(ABSENT)}
 
     @property
     def common_bins(self) -> int:
         return max((term.bins for term in self.terms), default=0)
 
     @property
-    def local_shape(self) -> tuple[int, int]:
-        """The parameters start with this many pulsars' own, this many each; the rest are common."""
-        return len(self.pulsars), len(local_priors(self.binned, self.red_bins > 0))
+    def free_spectrum(self) -> bool:
+        """Whether the only common process has one parameter for each of its bins."""
+        return len(self.terms) == 1 and isinstance(self.terms[0].spectrum, FreeSpectrum)
 
     def parameters(self, values: Mapping[str, Any]) -> Theta:
         """`theta` from values under enterprise's names. Keys of other models are ignored."""
@@ -136,37 +146,49 @@ class Model:
 
     # Samplers and sweeps use the methods below, whose `values` include the fixed parameters.
 
-    def _common_bin_variances(self, values: Values) -> list[Float[Array, " bin"]]:
-        variances, start = [], int(np.prod(self.local_shape))
-        for spectrum, bins in self.terms:
-            arguments = jnp.unstack(values[start : start + len(spectrum.priors)])
-            variances.append(spectrum(self._frequencies(bins), *arguments) / self.span)
-            start += len(arguments)
-        return variances
+    def _arguments(self, values: Values) -> list[tuple[Array, ...]]:
+        ends = np.cumsum([np.prod(self.local_shape), *(len(t.spectrum.priors) for t in self.terms)])
+        return [jnp.unstack(values[start:end]) for start, end in itertools.pairwise(ends)]
+
+    def common_bin_variances(self, values: Values) -> list[Float[Array, " bin"]]:
+        """For each common process, the variance of a coefficient in each bin, in s^2."""
+        return [
+            spectrum(np.arange(1.0, bins + 1) / self.span, *arguments) / self.span
+            for (spectrum, bins), arguments in zip(self.terms, self._arguments(values), strict=True)
+        ]
 
     def common_variances(self, values: Values) -> list[Float[Array, " column"]]:
-        """For each common process, the variance of its sine and cosine coefficients in s^2."""
-        return [jnp.repeat(variances, 2) for variances in self._common_bin_variances(values)]
+        """The same for the sine and the cosine of each bin."""
+        return [jnp.repeat(variances, 2) for variances in self.common_bin_variances(values)]
+
+    def joint_prior(self, values: Values) -> Any:
+        """ln of the factor by which spectra with a `joint_prior` tie their parameters together."""
+        pairs = zip(self.terms, self._arguments(values), strict=True)
+        return sum(getattr(t.spectrum, "joint_prior", lambda *_: 0.0)(*args) for t, args in pairs)
+
+    def own_variances(self, values: Values) -> Float[Array, "pulsar bin"]:
+        """The variance of the pulsars' own noise in each bin."""
+        require_float64()
+        own = values[: np.prod(self.local_shape)].reshape(self.local_shape).T[..., None]
+        total = jnp.zeros((len(self.pulsars), self.bins))
+        for index, (frequencies, widths) in enumerate(self.own):
+            total += power_law(frequencies, *own[2 * index : 2 * index + 2]) * widths
+        return total + 10 ** own[-1] / self.span if self.binned else total
+
+    def summed(self, common: Sequence[Array], share: Any) -> Float[Array, " bin"]:
+        """A `share` of the common bins' variances, which may differ between the processes."""
+        total = jnp.zeros(self.bins)
+        for part, variances in zip(jnp.broadcast_to(share, len(common)), common, strict=True):
+            total += jnp.pad(part * variances, (0, self.bins - len(variances)))
+        return total
 
     def variances(self, values: Values, share: Any = 1.0) -> Float[Array, "pulsar bin"]:
         """The variance in each bin: the pulsars' own noise, plus `share` of the common one."""
-        require_float64()
-        parts = [share * variances for variances in self._common_bin_variances(values)]
-        own = values[: np.prod(self.local_shape)].reshape(self.local_shape).T[..., None]
-        if self.red_bins:
-            parts.append(power_law(self._frequencies(self.red_bins), *own[:2]) / self.span)
-        total = jnp.zeros((len(self.pulsars), self.kernel.bins))
-        if self.binned:
-            total += 10 ** own[-1] / self.span
-        for part in parts:
-            total += jnp.pad(jnp.atleast_2d(part), ((0, 0), (0, total.shape[1] - part.shape[-1])))
-        return total
+        return self.own_variances(values) + self.summed(self.common_bin_variances(values), share)
 
-    def pulsar_log_likelihoods(
-        self, values: Values, share: Any = 1.0, mean: Array | None = None
-    ) -> Float[Array, " pulsar"]:
-        """Each pulsar's ln L without cross terms, with `mean` added to the common coefficients."""
-        return self.kernel.log_likelihoods(self.variances(values, share), mean)
+    def pulsar_log_likelihoods(self, values: Values) -> Float[Array, " pulsar"]:
+        """Each pulsar's ln L without cross terms."""
+        return self.kernel.log_likelihoods(self.variances(values))
 
     def split_log_likelihood(self, values: Values) -> tuple[Float[Array, ""], Float[Array, ""]]:
         """ln L without cross terms, and what they add."""
@@ -178,9 +200,6 @@ class Model:
     def whiten(self, values: Values, share: Any = 1.0) -> tuple[Float[Array, " pulsar"], Modes]:
         """Each pulsar's ln L, and the common modes, not yet scaled by any process's variances."""
         return self.kernel.whiten(self.variances(values, share), self.common_bins)
-
-    def _frequencies(self, bins: int) -> Float[Array, " bin"]:
-        return np.arange(1.0, bins + 1) / self.span
 
     def tree_flatten(self) -> tuple[list[Any], tuple[Any, ...]]:
         fields = vars(self)

@@ -43,5 +43,5 @@ def simulate_like(
         coefficients[:, : len(variances)] += drawn
     if isinstance(small, BinnedArray):
         return small.with_coefficients(coefficients)
-    signal = np.einsum("pij,pj->pi", small.basis, coefficients)
+    signal = np.einsum("pij,pj->pi", small.basis[..., : own.shape[1]], coefficients)
     return replace(small, data=signal + rng.normal(size=signal.shape))

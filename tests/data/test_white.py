@@ -34,7 +34,7 @@ def changed(add=None, remove=()):
         ({"430_GASP_log10_ecorr": -7}, [], ["'430_GASP'", "nearest backend is '430_ASP'"]),
         ({"log10_ecorr": -7}, [], ["both set ECORR", "PUPPI_log10_ecorr"]),
         ({"430_ASP_log10_tnequad": -7}, [], ["both set EQUAD"]),
-        ({"dm_gp_log10_A": -13, "dm_gp_gamma": 2}, [], ["DM noise", "dm_gp_log10_A"]),
+        ({"dm_gp_log10_A": -13, "dm_gp_gamma": 2}, [], ["DM noise", "radio frequency"]),
         ({"band_noise_log10_A": -13}, [], ["lacks", "band_noise_log10_A"]),
         ({"430_ASP_efac": 0}, [], ["430_ASP_efac", "positive"]),
         ({"430_ASP_efac": None}, [], ["430_ASP_efac", "positive"]),

@@ -43,7 +43,7 @@ def _run_block(
     return lax.scan(step, chain, jax.random.split(key, BLOCK))
 
 
-def _metric(draws: Points, gradients: Points) -> Float[np.ndarray, "dim dim"]:
+def fitted_metric(draws: Points, gradients: Points) -> Float[np.ndarray, "dim dim"]:
     """The geometric mean of the draws' covariance and the inverse of the gradients'.
 
     For a Gaussian it is exact with few draws, and on a curved sheet it is the best compromise.
@@ -78,7 +78,7 @@ class NutsSampler(Sampler):
             history.append((np.concatenate(draws.positions), np.concatenate(draws.local)))
             # The first rounds are still on their way to the posterior.
             kept = zip(*history[min(done, 2) :], strict=True)
-            self._metric = _metric(*map(np.concatenate, kept))
+            self._metric = fitted_metric(*map(np.concatenate, kept))
         if draws.divergent.any():
             self.acceptances = self.acceptances[1:]
         progress("Warming up", 1.0)

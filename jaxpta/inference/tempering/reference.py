@@ -36,7 +36,8 @@ class Reference(NamedTuple):
 
     def split(self, position: Position) -> tuple[Array, Array]:
         shape = self.target.model.local_shape
-        return position[: np.prod(shape)].reshape(shape), position[None, np.prod(shape) :]
+        shared = position[np.prod(shape) :].reshape(self.target.free[1].shape)
+        return position[: np.prod(shape)].reshape(shape), shared
 
     def values(self, position: Position) -> Float[Array, " parameter"]:
         return self.target.model.space.prior.from_normal(position)
