@@ -51,6 +51,24 @@ def enterprise_likelihood(files, span, correlation):
     ].get_lnlikelihood
 
 
+def enterprise_noise(file, span, ecorr_basis=False):
+    """One pulsar with its white and red noise free, under the priors of `fit_noise`."""
+    from enterprise.pulsar import FeatherPulsar
+    from enterprise.signals import gp_signals, parameter, selections, signal_base, utils
+    from enterprise.signals import white_signals as white
+
+    backend, seconds = selections.Selection(selections.by_backend), parameter.Uniform(-10, -4)
+    spectrum = utils.powerlaw(log10_A=parameter.Uniform(-20, -11), gamma=parameter.Uniform(0, 7))
+    ecorr = gp_signals.EcorrBasisModel if ecorr_basis else white.EcorrKernelNoise
+    signals = (
+        gp_signals.TimingModel(use_svd=True)
+        + white.MeasurementNoise(parameter.Uniform(0.01, 10), seconds, selection=backend)
+        + ecorr(log10_ecorr=seconds, selection=backend, name="")
+        + gp_signals.FourierBasisGP(spectrum, components=RED_BINS, Tspan=span, name="red_noise")
+    )
+    return signal_base.PTA([signals(FeatherPulsar.read_feather(str(file)))])
+
+
 def enterprise_nulls(files, span, point):
     """A phase shift needs the whole model built anew; one `compute_os` is the floor under that."""
     from enterprise_extensions.frequentist.optimal_statistic import OptimalStatistic

@@ -11,8 +11,8 @@ from jaxpta.errors import ConvergenceWarning, InputError
 from jaxpta.inference.quadrature import quadrature_evidence
 from jaxpta.inference.tempering import Tempered, power_shift, temper
 from jaxpta.likelihood import Model, Process
-from jaxpta.pipelines import detect, fit_astro, null_distribution, run_study
-from jaxpta.results import AstroFit, Detection, Significance, Study, open_result
+from jaxpta.pipelines import detect, fit_astro, fit_noise, null_distribution, run_study
+from jaxpta.results import AstroFit, Detection, NoiseFit, Significance, Study, open_result
 from jaxpta.significance import independent_skies, optimal_statistic, sensitivity
 from jaxpta.simulate import (
     Population,
@@ -44,6 +44,7 @@ __all__ = [
     "FreeSpectrum",
     "InputError",
     "Model",
+    "NoiseFit",
     "Population",
     "PowerLaw",
     "Process",
@@ -59,6 +60,7 @@ __all__ = [
     "detect",
     "draw_population",
     "fit_astro",
+    "fit_noise",
     "independent_skies",
     "inject",
     "ipta_errors",

@@ -96,3 +96,10 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
     assert names["result"].converged
+
+
+@pytest.mark.slow
+def test_the_example_of_noise_runs():
+    names = run_examples("noise-analysis.md")
+    assert names["fit"].converged
+    assert names["fitted"][0].noise == names["fit"].dictionary

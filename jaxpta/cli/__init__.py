@@ -7,7 +7,7 @@ import jax
 import platformdirs
 import typer
 
-from jaxpta.cli import astrophysics, detection, info, significance, skies
+from jaxpta.cli import astrophysics, detection, info, noise, significance, skies
 from jaxpta.cli.output import BAD_INPUT
 from jaxpta.errors import InputError
 
@@ -22,6 +22,7 @@ def _() -> None:
 app.command()(detection.detect)
 app.command()(significance.significance)
 app.command()(info.info)
+app.command()(noise.noise)
 app.command()(detection.compress)
 app.command()(skies.simulate)
 app.command()(skies.study)

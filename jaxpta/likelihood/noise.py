@@ -1,6 +1,7 @@
 """One pulsar's likelihood with its white noise free. No call forms a product over all TOAs."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxpta import elementary
 from jaxpta.data import Pulsar
+from jaxpta.data.white import white_noise
 from jaxpta.errors import InputError
 from jaxpta.likelihood.noise_model import NoiseModel, timing_basis
 from jaxpta.likelihood.skeleton import skeleton
@@ -151,3 +153,24 @@ def noise_likelihood(model: NoiseModel, pulsar: Pulsar) -> NoiseLikelihood:
         np.float64(rank * math.log(_FLAT)),
     )
     return NoiseLikelihood(*jax.device_put(fields))
+
+
+def whitened_residuals(model: NoiseModel, pulsar: Pulsar, values: np.ndarray) -> np.ndarray:
+    """What the timing model and the power laws leave, in its own standard deviations.
+
+    Each is standard normal if the `values` are right, or NaN for a TOA that the fit passes through.
+    """
+    noise = {key: x for key, x in model.dictionary(values).items() if key not in model.unused}
+    white = white_noise(replace(pulsar, noise=noise), None)
+    timing = timing_basis(white.whiten(pulsar.design, pulsar)[0])
+    rest = white.whiten(model.columns(pulsar), pulsar)[0]
+    rest -= timing @ (timing.T @ rest)
+    variances = [
+        power_law(own.frequencies, values[own.log10_A], values[own.gamma]) / own.span
+        for own in model.spectra.values()
+    ]
+    scaled = rest[:, :-1] * np.sqrt(np.concatenate([[], *variances]))
+    fitted = np.linalg.qr(np.vstack([scaled, np.eye(scaled.shape[1])]))[0][: len(rest)]
+    spare = 1 - (timing**2).sum(axis=1) - (fitted**2).sum(axis=1)
+    left = rest[:, -1] - fitted @ (fitted.T @ rest[:, -1])
+    return left / np.sqrt(np.where(spare > 1e-8, spare, np.nan))

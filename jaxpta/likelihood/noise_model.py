@@ -12,20 +12,18 @@ from jaxpta.data.compression import RANK_TOLERANCE
 from jaxpta.data.processes import USUAL_BINS, OwnNoise, fourier_columns, is_process_key
 from jaxpta.data.white import WhiteNoise, entries_for
 from jaxpta.errors import InputError, nearest
-from jaxpta.likelihood.defaults import local_priors
+from jaxpta.likelihood.defaults import _RED_NOISE, _TEMPONEST_DM
 from jaxpta.likelihood.parameters import ParameterSpace
 from jaxpta.priors import Normal
 
-_AMPLITUDE, _GAMMA = local_priors(binned=False, red_noise=True).values()
+_AMPLITUDE, _GAMMA = _RED_NOISE.values()
 FAMILIES: dict[str, tuple[float, float]] = {
     "efac": (0.01, 10.0),
     **dict.fromkeys(["log10_t2equad", "log10_tnequad", "log10_ecorr"], (-10.0, -4.0)),
     **{f"{name}_log10_A": _AMPLITUDE for name in ("red_noise", "dm_gp", "chrom_gp")},
     **{f"{name}_gamma": _GAMMA for name in ("red_noise", "dm_gp", "chrom_gp")},
 }
-_TEMPONEST_DM = (-18.0, -10.0)
-# The share of slow DM variations that neither the timing model nor red noise can mimic. With DMX
-# it is below a thousandth, and a single wide band gives several hundredths.
+# The share of slow DM variations that neither the timing model nor red noise can mimic.
 _DISTINCT_DM = 0.005
 
 
@@ -83,7 +81,8 @@ class NoiseModel:
 
         def place(backend: str | None, family: str) -> int:
             wide = own.temponest and family == "dm_gp_log10_A"
-            defaults[key(backend, family)] = family, _TEMPONEST_DM if wide else FAMILIES[family]
+            prior = _TEMPONEST_DM["log10_A"] if wide else FAMILIES[family]
+            defaults[key(backend, family)] = family, prior
             return len(defaults) - 1
 
         backends, equad = [], "log10_tnequad" if temponest else "log10_t2equad"

@@ -12,7 +12,8 @@ from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.predictions import predict
 from jaxpta.astro.prior import NAMES
 from jaxpta.errors import InputError, announced, require_count, require_seed
-from jaxpta.inference.diagnostics import MAX_R_HAT, Convergence, Estimate
+from jaxpta.inference.diagnostics import Convergence, Estimate
+from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.pipelines.astro_posterior import AstroPosterior
 from jaxpta.results import AstroFit
 from jaxpta.results.posterior import Posterior
@@ -106,12 +107,9 @@ def fit_astro(
 def _problems(
     names: np.ndarray, convergence: Convergence, divergences: int, ln_evidence: Estimate
 ) -> list[str]:
-    r_hat, sizes, _ = convergence
-    fewest = f"{names[sizes.argmin()]} has {sizes.min():.0f} effective draws."
+    problems = shortfalls(convergence, names.tolist(), _EFFECTIVE_SIZE)
     checks = [
-        (r_hat.max() < MAX_R_HAT, f"R-hat is {r_hat.max():.3f} for {names[r_hat.argmax()]}."),
-        (sizes.min() >= _EFFECTIVE_SIZE, fewest),
         (not divergences, f"{divergences} trajectories diverged."),
         (ln_evidence.error <= _ERROR, f"ln Z is not reliable to {_ERROR}: {ln_evidence}."),
     ]
-    return [problem for passed, problem in checks if not passed]
+    return problems + [problem for passed, problem in checks if not passed]

@@ -1,36 +1,111 @@
-"""`best_noise`: each pulsar's noise, from its own TOAs."""
+"""`fit_noise` and `best_noise`: each pulsar's noise, from its own TOAs."""
 
+import time
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar
 
-from jaxpta.data import PulsarArray
+import numpy as np
+
+from jaxpta.data import AnyArray, PulsarArray
 from jaxpta.data.processes import MAX_BINS, USUAL_BINS
-from jaxpta.errors import InputError, require_count, require_float64
-from jaxpta.likelihood.noise import noise_likelihood
+from jaxpta.errors import InputError, announced, require_count, require_float64, require_seed
+from jaxpta.inference.hamiltonian.sampler import shortfalls
+from jaxpta.likelihood.noise import noise_likelihood, whitened_residuals
 from jaxpta.likelihood.noise_model import NoiseModel, chosen_priors
 from jaxpta.likelihood.parameters import ParameterSpace
+from jaxpta.pipelines.noise_posterior import EFFECTIVE_SIZE, sample
 from jaxpta.pipelines.noise_search import BestFit, Search
-from jaxpta.running import Progress, parallel_map, silent, single_threaded_blas
+from jaxpta.results.noise import NoiseFit, PulsarNoise, Whitened
+from jaxpta.results.posterior import Posterior
+from jaxpta.running import Progress, package_versions, parallel_map, silent, single_threaded_blas
 from jaxpta.spectra import DAY, YEAR
+
+MAX_DRAWS = 5000
+# A divergent path is rejected, so a few cost nothing. Many show a region that the chains avoid.
+_MOST_DIVERGENT = 0.005
+
+_Found = TypeVar("_Found")
+
+
+def fit_noise(
+    array: AnyArray,
+    seed: int = 0,
+    *,
+    red_bins: int = USUAL_BINS,
+    ecorr: bool = True,
+    priors: Mapping[str, Any] | None = None,
+    max_draws: int = MAX_DRAWS,
+    progress: Progress = silent,
+) -> NoiseFit:
+    """The posterior and the best fit of each pulsar's white, red, DM and chromatic noise.
+
+    `priors` overrule the usual ones, and those of the array's model file, by name or family. The
+    chains run until they have converged, or have `max_draws` each; an unconverged result says so
+    and raises a warning.
+    """
+    start = time.perf_counter()
+    if not isinstance(array, PulsarArray):
+        raise InputError(
+            f"Fitting the noise needs the TOAs, which a {type(array).__name__} does not hold."
+        )
+    require_seed(seed)
+    require_count("max_draws", max_draws, 25, 1_000_000)
+    models = _models(array, red_bins, ecorr, priors or {})
+    for model, space in models:
+        if not space.free:
+            raise InputError(f"The priors fix every parameter of {model.name}: leave it out.")
+
+    def fit(index: int, progress: Progress) -> tuple[PulsarNoise, list[str]]:
+        (model, space), pulsar = models[index], array[index]
+        search = Search(model, pulsar, noise_likelihood(model, pulsar), space.prior)
+        best, rng = search.best(), np.random.default_rng([seed, *model.name.encode()])
+        faults, remarks = _edges(model, space, best, pulsar.label)
+        # No number of draws would make such a fit a result.
+        limit = 25 if faults else max_draws
+        draws, convergence, diagnostics = sample(
+            model, space, search.at, best.values, rng, limit, progress
+        )
+        whitened = whitened_residuals(model, pulsar, best.values)
+        found = PulsarNoise(
+            processes=model.own.describe(red_bins),
+            dictionary=model.dictionary(best.values),
+            priors=dict(zip(space.names, space.prior.unstack(), strict=True)),
+            best_fit=dict(zip(space.names, best.values.tolist(), strict=True)),
+            posterior=Posterior(space.names, draws, np.zeros(draws.shape[:2])),
+            convergence=convergence,
+            diagnostics={"chains": len(draws), "draws_per_chain": draws.shape[1]} | diagnostics,
+            whitened=Whitened(pulsar.toas / DAY, whitened, pulsar.backends.astype(str)),
+            notes=(*_notes(model), *remarks),
+        )
+        return found, faults or _problems(model.name, found)
+
+    fits, problems = zip(*_each(fit, len(array), progress), strict=True)
+    settings = {"seed": int(seed), "red_bins": int(red_bins), "ecorr": bool(ecorr)}
+    return NoiseFit(
+        pulsars=dict(zip(array.names, fits, strict=True)),
+        settings=settings
+        | {"convention": array.convention or "enterprise", "max_draws": int(max_draws)}
+        | {"span": array.span},
+        problems=announced(problem for own in problems for problem in own),
+        versions=package_versions(),
+        seconds=time.perf_counter() - start,
+    )
 
 
 def best_noise(
     array: PulsarArray, red_bins: int = USUAL_BINS, progress: Progress = silent
 ) -> dict[str, Any]:
     """Each pulsar's best fit, without its posterior, as a dictionary for `with_dictionary`."""
-    models, done = _models(array, red_bins, True, {}), []
+    models = _models(array, red_bins, True, {})
 
-    def fit(index: int) -> BestFit:
+    def fit(index: int, _: Progress) -> BestFit:
         (model, space), pulsar = models[index], array[index]
-        best = Search(model, pulsar, noise_likelihood(model, pulsar), space.prior).best()
-        done.append(index)
-        progress("Fitting the noise", len(done) / len(array))
-        return best
+        return Search(model, pulsar, noise_likelihood(model, pulsar), space.prior).best()
 
-    progress("Fitting the noise", 0.0)
     dictionary: dict[str, Any] = {}
-    for index, best in enumerate(parallel_map(fit, range(len(array)))):
+    for index, best in enumerate(_each(fit, len(array), progress)):
         faults, remarks = _edges(*models[index], best, array.entries[index].label)
         if faults:
             raise InputError(faults[0])
@@ -41,16 +116,30 @@ def best_noise(
 
 
 @single_threaded_blas()
+def _each(fit: Callable[[int, Progress], _Found], count: int, progress: Progress) -> list[_Found]:
+    """Pulsars side by side, under one bar. One pulsar alone has the cores for its chains."""
+    done = np.zeros(count)
+
+    def report(index: int, _: str, fraction: float) -> None:
+        done[index] = max(done[index], fraction)
+        progress("Fitting the noise", float(done.mean()))
+
+    def run(index: int) -> _Found:
+        report(index, "", 0.0)
+        found = fit(index, partial(report, index))
+        report(index, "", 1.0)
+        return found
+
+    return [run(0)] if count == 1 else parallel_map(run, range(count))
+
+
+@single_threaded_blas()
 def _models(
     array: PulsarArray, red_bins: int, ecorr: bool, given: Mapping[str, Any]
 ) -> list[tuple[NoiseModel, ParameterSpace]]:
     """All of them first, so that bad input is refused before any long work."""
     require_float64()
     require_count("red_bins", red_bins, 0, MAX_BINS)
-    if not isinstance(array, PulsarArray):
-        raise InputError(
-            f"Fitting the noise needs the TOAs, which a {type(array).__name__} does not hold."
-        )
     if not DAY <= (span := array.span) <= 1000 * YEAR:
         raise InputError(f"The TOAs span {span:.6g} s. They must be in seconds (MJD x 86400).")
     models = [NoiseModel.of(array, index, int(red_bins), ecorr) for index in range(len(array))]
@@ -75,3 +164,21 @@ def _edges(
                 "or widen the prior."
             )
     return faults, remarks
+
+
+def _notes(model: NoiseModel) -> list[str]:
+    notes = [f"{key} is set to 1: its backend has no TOA in these dates." for key in model.unused]
+    if model.added_dm:
+        notes.append(
+            f"{model.name}: DM noise was added, since the radio frequencies can measure it and the "
+            "timing model does not absorb it. dm_bins = 0 in a model file leaves it out."
+        )
+    return notes
+
+
+def _problems(name: str, found: PulsarNoise) -> list[str]:
+    problems = shortfalls(found.convergence, found.free, EFFECTIVE_SIZE)
+    divergent, count = found.diagnostics["divergences"], found.posterior.log_weights.size
+    if divergent > _MOST_DIVERGENT * count:
+        problems.append(f"{name}: {divergent} of {count} trajectories diverged.")
+    return problems

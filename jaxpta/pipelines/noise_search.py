@@ -64,7 +64,7 @@ class Search:
 
     def at(self, values: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density, and its gradient. Where rounding spoils either, it is very low."""
-        value, gradient = jax.device_get(value_and_gradient(self._function, values))
+        value, gradient = map(np.asarray, value_and_gradient(self._function, values))
         good = np.isfinite(value) and np.isfinite(gradient).all()
         return (float(value), gradient) if good else (_SPOILED, np.zeros_like(values))
 

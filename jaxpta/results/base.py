@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from jaxpta.files import PathLike
 
@@ -11,6 +11,7 @@ class Result(ABC):
     """`problems` says why a run did not converge."""
 
     problems: tuple[str, ...]
+    extra_files: ClassVar[tuple[str, ...]] = ()
 
     @property
     def converged(self) -> bool:
@@ -20,6 +21,10 @@ class Result(ABC):
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
+
+    def documents(self) -> list[Any]:
+        """The JSON content of each of the `extra_files`, and then the summary."""
+        return [self.summary()]
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write `summary.json`, `result.nc` and `report.html` into `folder`: all or none."""

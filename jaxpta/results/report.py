@@ -7,8 +7,9 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from jaxpta.results import astro_plots, plots, significance_plots, study_plots
+from jaxpta.results import astro_plots, noise_plots, plots, significance_plots, study_plots
 from jaxpta.results.detection import Detection
+from jaxpta.results.noise import NoiseFit
 from jaxpta.results.significance import Significance
 from jaxpta.results.study import FACTORS, Study
 from jaxpta.spectra import YEAR
@@ -50,10 +51,12 @@ def render(result: Any) -> str:
         captions = {name: significance_plots.PLOTS[name].__doc__ for name in shown}
     elif isinstance(result, Study):
         page, extra, captions = "study.html", {}, dict.fromkeys(FACTORS, study_plots.CAPTION)
+    elif isinstance(result, NoiseFit):
+        page, extra, captions = "noise.html", {}, dict.fromkeys(result.pulsars, noise_plots.CAPTION)
     else:
         page, extra = "astro.html", {}
         captions = {n: plot.__doc__ for n, plot in astro_plots.PLOTS.items() if n in _TITLES}
-    figures = [(_TITLES[n], text, _data_url(result.plot(n))) for n, text in captions.items()]
+    figures = [(_TITLES.get(n, n), text, _data_url(result.plot(n))) for n, text in captions.items()]
     return _TEMPLATES.get_template(page).render(result=result, figures=figures, **extra)
 
 

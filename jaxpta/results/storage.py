@@ -8,10 +8,17 @@ import xarray as xr
 
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike, atomic
-from jaxpta.results import astro_format, detection_format, significance_format, study_format
+from jaxpta.results import (
+    astro_format,
+    detection_format,
+    noise_format,
+    significance_format,
+    study_format,
+)
 from jaxpta.results.astro import AstroFit
 from jaxpta.results.base import Result
 from jaxpta.results.detection import Detection
+from jaxpta.results.noise import NoiseFit
 from jaxpta.results.significance import Significance
 from jaxpta.results.study import Study
 
@@ -24,33 +31,36 @@ _FORMATS: dict[str, Any] = {
     "significance": significance_format,
     "astro": astro_format,
     "study": study_format,
+    "noise": noise_format,
 }
 _ANALYSES: dict[type, str] = {
     Detection: "detect",
     Significance: "significance",
     AstroFit: "astro",
     Study: "study",
+    NoiseFit: "noise",
 }
 
 
-def paths_in(folder: Path) -> list[Path]:
-    """The files that a result is saved as."""
-    return [folder / name for name in FILES]
+def paths_in(folder: Path, kind: type[Result] = Result) -> list[Path]:
+    """The files that a result of this kind is saved as."""
+    return [folder / name for name in (*kind.extra_files, *FILES)]
 
 
 def save(result: Result, folder: Path, overwrite: bool) -> None:
     from jaxpta.results.report import render  # matplotlib takes long to import
 
     analysis = _ANALYSES[type(result)]
-    with atomic(paths_in(folder), overwrite) as (netcdf, report, summary):
+    with atomic(paths_in(folder, type(result)), overwrite) as (*extra, netcdf, report, summary):
         tree = _FORMATS[analysis].to_tree(result)
         tree.attrs |= {"format_version": FORMAT_VERSION, "analysis": analysis}
         tree.to_netcdf(netcdf, engine="h5netcdf")
         report.write_text(render(result), encoding="utf-8")
-        summary.write_text(json.dumps(result.summary(), indent=2) + "\n", encoding="utf-8")
+        for path, content in zip([*extra, summary], result.documents(), strict=True):
+            path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
-def open_result(folder: PathLike) -> Detection | Significance | AstroFit | Study:
+def open_result(folder: PathLike) -> Detection | Significance | AstroFit | Study | NoiseFit:
     """The result that `save` wrote into `folder`. The path of its `result.nc` works too."""
     path = Path(folder).expanduser()
     path = path / FILES[0] if path.is_dir() else path

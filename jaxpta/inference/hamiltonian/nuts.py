@@ -1,4 +1,4 @@
-"""BlackJAX's NUTS, with a dense metric."""
+"""BlackJAX's NUTS, and the warm-up that learns its dense metric."""
 
 from typing import Any
 
@@ -14,11 +14,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.hamiltonian import bridge
 from jaxpta.inference.hamiltonian.density import LogDensity, Points, at_each, value_and_gradient
-from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws, Sampler
+from jaxpta.inference.hamiltonian.sampler import BLOCK, Chains, Draws, Sampler
 from jaxpta.running import Progress
 
-# Blocks in each round of the warm-up.
-_ROUNDS = (1, 1, 2, 3, 4)
 _MOST_DOUBLINGS = 8
 
 
@@ -56,12 +54,40 @@ def fitted_metric(draws: Points, gradients: Points) -> Float[np.ndarray, "dim di
     return (root @ vectors / np.sqrt(values)) @ (root @ vectors).T
 
 
-class NutsSampler(Sampler):
+class MetricSampler(Chains):
+    """Its draws keep their gradients as `local`. `rounds` are the blocks between new metrics.
+
+    The warm-up leaves the median of its last draws in `middle`.
+    """
+
+    rounds: tuple[int, ...]
+
+    def __init__(self, starts: Points, step_size: float, rng: np.random.Generator):
+        super().__init__(starts, step_size, rng)
+        self._metric, self.middle = np.eye(starts.shape[1]), starts.mean(axis=0)
+
+    def warm_up(self, progress: Progress) -> None:
+        history = []
+        for done, blocks in enumerate(self.rounds):
+            progress("Warming up", done / len(self.rounds))
+            draws = self._advance(blocks, gain=0.8)
+            history.append((np.concatenate(draws.positions), np.concatenate(draws.local)))
+            # The first rounds are still on their way to the posterior.
+            kept = zip(*history[min(done, 2) :], strict=True)
+            self._metric = fitted_metric(*map(np.concatenate, kept))
+        self.middle = np.median(draws.positions, axis=(0, 1))
+        if draws.divergent.any() and self.acceptances[1:]:
+            self.acceptances = self.acceptances[1:]
+        progress("Warming up", 1.0)
+
+
+class NutsSampler(MetricSampler, Sampler):
     acceptances: tuple[float, ...] = (0.8, 0.92, 0.98)
+    rounds = (1, 1, 2, 3, 4)
 
     def __init__(self, log_density: LogDensity, starts: Points, rng: np.random.Generator):
         super().__init__(starts, 0.05, rng)
-        self._log_density, self._metric = log_density, np.eye(starts.shape[1])
+        self._log_density = log_density
 
     def _start(self, key: PRNGKeyArray, position: np.ndarray) -> HMCState:
         return HMCState(jnp.asarray(position), *value_and_gradient(self._log_density, position))
@@ -69,19 +95,6 @@ class NutsSampler(Sampler):
     def _block(self, key: PRNGKeyArray, chain: tuple, gain: Array) -> tuple[tuple, Draws]:
         acceptance = np.float64(self.acceptances[0])
         return _run_block(key, chain, self._log_density, self._metric, gain, acceptance)
-
-    def warm_up(self, progress: Progress) -> None:
-        history = []
-        for done, blocks in enumerate(_ROUNDS):
-            progress("Warming up", done / len(_ROUNDS))
-            draws = self._advance(blocks, gain=0.8)
-            history.append((np.concatenate(draws.positions), np.concatenate(draws.local)))
-            # The first rounds are still on their way to the posterior.
-            kept = zip(*history[min(done, 2) :], strict=True)
-            self._metric = fitted_metric(*map(np.concatenate, kept))
-        if draws.divergent.any():
-            self.acceptances = self.acceptances[1:]
-        progress("Warming up", 1.0)
 
     def diagnostics(self, draws: Draws) -> dict[str, Any]:
         return {

@@ -1,7 +1,7 @@
 """Several chains with one step size, extended until they converge."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -28,11 +28,22 @@ class Draws(NamedTuple):
     divergent: Any
 
 
+def shortfalls(convergence: Convergence, names: Sequence[str], size: int) -> list[str]:
+    """Why chains that needed `size` effective draws of these parameters have not converged."""
+    r_hat, sizes, _ = convergence
+    worst, fewest = names[int(r_hat.argmax())], names[int(sizes.argmin())]
+    checks = [
+        (r_hat.max() < MAX_R_HAT, f"R-hat is {r_hat.max():.3f} for {worst}."),
+        (sizes.min() >= size, f"{fewest} has {sizes.min():.0f} effective draws."),
+    ]
+    return [problem for passed, problem in checks if not passed]
+
+
 def _joined(parts: list[Draws], axis: int) -> Draws:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
-class Sampler(ABC):
+class Chains(ABC):
     """One chain from each of `starts`.
 
     A run with a divergence starts again at the next of `acceptances`, the rates to tune for.
@@ -53,10 +64,6 @@ class Sampler(ABC):
 
     @abstractmethod
     def warm_up(self, progress: Progress) -> None: ...
-
-    @abstractmethod
-    def log_evidence(self, draws: Draws, error: float) -> Estimate:
-        """ln of the density's integral, to this `error` unless the budget ends first."""
 
     @abstractmethod
     def diagnostics(self, draws: Draws) -> dict[str, Any]: ...
@@ -103,3 +110,11 @@ class Sampler(ABC):
             growth = np.clip(1.03 / np.nan_to_num(share, nan=1) - 1, 0.1, 0.5)
             more = min(length * growth, max_draws - length)
             draws = _joined([draws, self._advance(-int(-more // BLOCK), gain=0.0)], axis=1)
+
+
+class Sampler(Chains):
+    """Chains that can also integrate their density."""
+
+    @abstractmethod
+    def log_evidence(self, draws: Draws, error: float) -> Estimate:
+        """ln of the density's integral, to this `error` unless the budget ends first."""
