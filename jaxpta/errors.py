@@ -4,6 +4,7 @@ import difflib
 import numbers
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 
@@ -37,6 +38,16 @@ def require_count(name: str, value: int, low: int, high: int) -> None:
     """Refuse a setting that is not a whole number from `low` to `high`."""
     if not isinstance(value, numbers.Integral) or value is True or not low <= value <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
+
+
+def require_between(name: str, value: Any, low: float, high: float) -> None:
+    """Refuse a setting that is not a number from `low` to `high`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not low <= float(value) <= high
+    ):
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
 
 
 def require_float64() -> None:

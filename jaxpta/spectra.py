@@ -130,6 +130,18 @@ class SpectrumFunction:
         return self.function(frequencies, **dict(zip(self.priors, args, strict=True)))
 
 
+def named_spectrum(name: str, bins: int, gamma: float | None = None) -> Spectrum:
+    """One of those that the command line and stored results know by name."""
+    known: dict[str, Spectrum] = {
+        "power-law": PowerLaw(gamma),
+        "broken": BrokenPowerLaw(gamma),
+        "free": FreeSpectrum(bins, "rho"),
+    }
+    if name.strip().lower() not in known:
+        raise InputError(f"spectrum must be one of {', '.join(known)}; not {name!r}.")
+    return known[name.strip().lower()]
+
+
 def strain_to_psd(frequencies: Any, strain: Any) -> Any:
     """The residuals' PSD in s^2/Hz, from the characteristic strain at `frequencies` in Hz."""
     return strain**2 / (12 * math.pi**2 * frequencies**3)

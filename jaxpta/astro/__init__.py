@@ -1,5 +1,6 @@
 """The background of supermassive black-hole binaries, after Chen, Sesana & Conselice (2019)."""
 
+from jaxpta.astro.free_spectrum import SpectrumPosterior, read_free_spectrum
 from jaxpta.astro.mergers import (
     Grid,
     mergers_by_mass,
@@ -14,6 +15,7 @@ from jaxpta.astro.observations import (
     EqualArray,
     MeasuredSpectrum,
     Observation,
+    TimingData,
     UpperLimit,
     case,
 )
@@ -31,12 +33,14 @@ from jaxpta.astro.physics import (
     transition_frequency,
 )
 from jaxpta.astro.prior import Prior
+from jaxpta.astro.spectrum import BinarySpectrum
 from jaxpta.astro.strain import characteristic_strain, circular_strain
 from jaxpta.astro.tables import read_observation
 
 __all__ = [
     "ARRAYS",
     "CASES",
+    "BinarySpectrum",
     "Case",
     "EqualArray",
     "Grid",
@@ -45,6 +49,8 @@ __all__ = [
     "Parameters",
     "Physics",
     "Prior",
+    "SpectrumPosterior",
+    "TimingData",
     "UpperLimit",
     "black_hole_mass",
     "bulge_mass",
@@ -61,6 +67,7 @@ __all__ = [
     "mergers_by_redshift",
     "numpyro_model",
     "pair_fraction",
+    "read_free_spectrum",
     "read_observation",
     "sample_parameters",
     "transition_frequency",

@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxpta.astro.free_spectrum import SpectrumPosterior
 from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.strain import characteristic_strain, check_frequencies
@@ -77,10 +78,17 @@ class UpperLimit(NamedTuple):
         return jax.nn.softplus(-0.12 / 0.26) - jax.nn.softplus((ratio - 0.12) / 0.26)
 
 
-Observation = MeasuredSpectrum | UpperLimit
+class TimingData(NamedTuple):
+    """What a result keeps of timing data whose own likelihood was fitted."""
+
+    frequencies: Bins
+    drop_span_yr: float
 
 
-def _checked(observation: Observation) -> tuple[Bins, Bins]:
+Observation = MeasuredSpectrum | UpperLimit | SpectrumPosterior
+
+
+def _checked(observation: MeasuredSpectrum | UpperLimit) -> tuple[Bins, Bins]:
     frequencies, strain = (np.array(column, dtype=float, ndmin=1) for column in observation[:2])
     if (
         frequencies.ndim != 1
@@ -160,7 +168,7 @@ CASES = (*LIMITS, *(name + kind for name in ARRAYS for kind in ("", "-eccentric"
 class Case(NamedTuple):
     """An observation, with the array and parameters that made it, if it is simulated."""
 
-    observation: Observation
+    observation: Observation | TimingData
     array: EqualArray | None = None
     injection: Parameters | None = None
 

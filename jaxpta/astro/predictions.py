@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpta.astro.mergers import CHIRP_MASSES, LAST_MERGER, mergers_by_mass, mergers_by_redshift
-from jaxpta.astro.observations import Observation
+from jaxpta.astro.observations import Observation, TimingData
 from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.strain import characteristic_strain
 from jaxpta.running import parallel_map
@@ -28,7 +28,7 @@ class Predictions(NamedTuple):
     log10_black_hole_mass: Float[np.ndarray, "set bulge_mass"]
 
 
-def frequencies_for(observation: Observation) -> np.ndarray:
+def frequencies_for(observation: Observation | TimingData) -> np.ndarray:
     """They span 1 to 100 nHz and the observation, as far as the drop allows, and end with 1/yr."""
     span_yr, own = observation.drop_span_yr, observation.frequencies
     lowest = min(own.min(), max(1e-9, 1 / (span_yr * YEAR) if span_yr else 0))
@@ -47,7 +47,7 @@ def _one(values: Array, frequencies: Array, span_yr: float | None, physics: Phys
 
 
 def predict(
-    values: Float[np.ndarray, "set 18"], observation: Observation, physics: Physics
+    values: Float[np.ndarray, "set 18"], observation: Observation | TimingData, physics: Physics
 ) -> Predictions:
     """The strain has the observation's drop, and is at `frequencies_for` it."""
     arguments = frequencies_for(observation), observation.drop_span_yr, physics

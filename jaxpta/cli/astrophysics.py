@@ -2,21 +2,34 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import jaxpta
 from jaxpta.astro import CASES
+from jaxpta.astro.free_spectrum import is_free_spectrum, read_free_spectrum
 from jaxpta.cli.options import (
+    CheckNoise,
+    Clocks,
+    Convention,
+    Ephemeris,
     MaxDraws,
+    Mjd,
+    ModelPath,
+    Noise,
     Out,
     Overwrite,
+    ParUnits,
+    Positions,
+    Pulsars,
     Ranges,
     Seed,
+    open_array,
 )
 from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
 from jaxpta.data.dictionaries import read_dictionary
+from jaxpta.data.model_file import read_model
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
 from jaxpta.pipelines import astrophysics
@@ -25,37 +38,91 @@ from jaxpta.results.storage import paths_in
 
 def astro(
     case_or_file: Annotated[
-        str,
-        typer.Argument(help=f"A CSV file of a spectrum or limit, or one of {', '.join(CASES)}."),
+        list[str],
+        typer.Argument(
+            help="A data release, the folder of a result, a published free spectrum, a CSV file of "
+            f"a spectrum or limit, or one of {', '.join(CASES)}."
+        ),
     ],
     out: Out,
     prior: Annotated[str, typer.Option(help="standard or extended.")] = "standard",
     seed: Seed = 0,
     span: Annotated[
-        float | None, typer.Option(help="Years of data behind a file's spectrum; 0 for no drop.")
+        float | None,
+        typer.Option(help="Years of data behind a CSV file's spectrum; 0 for no drop."),
     ] = None,
     ranges: Ranges = None,
+    route: Annotated[
+        str | None,
+        typer.Option(help="For timing data: timing (their likelihood) or spectrum (a free one)."),
+    ] = None,
+    correlation: Annotated[str, typer.Option(help="For timing data: hd or curn.")] = "hd",
+    common_bins: Annotated[int | None, typer.Option(help="Frequencies to fit: 14.")] = None,
+    red_bins: Annotated[int | None, typer.Option(help="Frequencies of each red noise: 30.")] = None,
+    model: ModelPath = None,
+    noise: Noise = None,
+    convention: Convention = None,
+    par_units: ParUnits = None,
+    ephemeris: Ephemeris = None,
+    clocks: Clocks = None,
+    positions: Positions = None,
+    pulsars: Pulsars = None,
+    mjd: Mjd = None,
+    check_noise: CheckNoise = True,
     max_draws: MaxDraws = astrophysics.MAX_DRAWS,
     overwrite: Overwrite = False,
 ) -> None:
     """The posterior and evidence of the 18-parameter model of black-hole binaries."""
-    out, path = out.expanduser(), Path(case_or_file).expanduser()
+    out, paths = out.expanduser(), [Path(item).expanduser() for item in case_or_file]
     require_writable(paths_in(out), overwrite)
-    data: str | jaxpta.astro.Observation = case_or_file
-    if case_or_file.lower() not in CASES and (path.is_file() or path.suffix):
-        data = jaxpta.astro.read_observation(path, span)
-    elif span is not None:
-        raise InputError("--span is for a file: each case has its own span.")
+    file, kind = read_model(model) if model else None, _kind(case_or_file[0], paths, positions)
+    reading = noise, convention, par_units, ephemeris, clocks, positions, pulsars, mjd
+    if any(reading) and kind != "release":
+        raise InputError("--noise, --convention, --pulsar and the like are for a data release.")
+    if span is not None and kind != "table":
+        raise InputError("--span is for a file of a spectrum: a case or an array has its own span.")
+    search: dict[str, Any] = {"common_bins": common_bins, "red_bins": red_bins, "model": file}
+    search = {name: value for name, value in search.items() if value is not None}
+    search |= {} if check_noise else {"check_noise": False}
+    data: Any = case_or_file[0]
+    if kind == "release":
+        data, search["fit_missing_noise"] = open_array(paths, *reading, file), noise is None
+    elif kind == "result":
+        if paths[0].resolve() in (out.resolve(), paths_in(out.resolve())[0]):
+            raise InputError(f"--out would replace the result that is read, {paths[0]}.")
+        data = jaxpta.open_result(paths[0])
+    elif kind == "free spectrum":
+        data = read_free_spectrum(paths[0], search.pop("common_bins", None), correlation.lower())
+        correlation, route = "hd", None if route == "spectrum" else route
+    elif kind == "table":
+        data = jaxpta.astro.read_observation(paths[0], span)
     with progress_bars() as progress:
         result = jaxpta.fit_astro(
             data,
             prior.lower(),
             seed,
             ranges=read_dictionary(ranges) if ranges else None,
+            route=route,
+            correlation=correlation,
             max_draws=max_draws,
             progress=progress,
+            **search,
         )
     deliver(result, out, overwrite)
+
+
+def _kind(name: str, paths: list[Path], positions: Path | None) -> str:
+    path, suffix = paths[0], paths[0].suffix.lower()
+    if len(paths) > 1 or positions:
+        return "release"
+    if name.lower() in CASES or not (path.exists() or suffix or len(path.parts) > 1):
+        return "case"
+    if suffix == ".nc" or paths_in(path)[0].is_file():
+        return "result"
+    if is_free_spectrum(path):
+        return "free spectrum"
+    timing = path.is_dir() or suffix in (".feather", ".npz", ".par", ".tim")
+    return "release" if timing else "table"
 
 
 def astro_paper(

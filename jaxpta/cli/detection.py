@@ -12,23 +12,33 @@ import typer
 
 import jaxpta
 from jaxpta.cli.options import (
+    CheckNoise,
+    Clocks,
     Convention,
+    Ephemeris,
     MaxDraws,
     Mjd,
+    ModelPath,
     Noise,
     Out,
     Overwrite,
+    ParUnits,
+    Positions,
     Pulsars,
     Ranges,
     Seed,
+    open_array,
 )
 from jaxpta.cli.output import deliver, progress_bars
 from jaxpta.data import AnyArray
 from jaxpta.data.dictionaries import read_dictionary
+from jaxpta.data.model_file import read_model
+from jaxpta.data.white import white_entries
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import checkpoints_in
+from jaxpta.results.base import DICTIONARY
 from jaxpta.results.storage import paths_in
 
 
@@ -54,7 +64,9 @@ def detect(
     out: Out,
     data: Annotated[
         list[Path] | None,
-        typer.Argument(help="Feather files, their folder, or an .npz file. With none, simulate."),
+        typer.Argument(
+            help="A data release: its folder, its files, or an .npz. With none, simulate."
+        ),
     ] = None,
     common_bins: Annotated[
         int | None, typer.Option(help="Frequencies of the common process: 14, or all if binned.")
@@ -64,6 +76,16 @@ def detect(
     ] = None,
     gamma: Annotated[
         str | None, typer.Option(help="Fix the common slope, as 4.33 or 13/3.")
+    ] = None,
+    spectrum: Annotated[
+        str | None, typer.Option(help="The common spectrum: power-law (default), broken or free.")
+    ] = None,
+    model: ModelPath = None,
+    checks: Annotated[
+        bool, typer.Option("--checks", help="Test clock, ephemeris and uncorrelated noise too.")
+    ] = False,
+    upper_limit: Annotated[
+        bool | None, typer.Option(help="Limit the amplitude. By default, if nothing is detected.")
     ] = None,
     scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
     method: Annotated[
@@ -75,11 +97,15 @@ def detect(
     seed: Seed = 0,
     noise: Noise = None,
     convention: Convention = None,
+    par_units: ParUnits = None,
+    ephemeris: Ephemeris = None,
+    clocks: Clocks = None,
+    positions: Positions = None,
     priors: Ranges = None,
     pulsars: Pulsars = None,
     mjd: Mjd = None,
     max_draws: MaxDraws = MAX_DRAWS,
-    check_noise: Annotated[bool, typer.Option(help="Refuse noise values that do not fit.")] = True,
+    check_noise: CheckNoise = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Bayes factors, the posterior of the common process, and a p-value from sky scrambles."""
@@ -89,10 +115,18 @@ def detect(
     source: AnyArray | jaxpta.Simulation
     if data and simulate:
         raise InputError("Give either DATA or --simulate, not both.")
+    file, reading = (
+        read_model(model) if model else None,
+        (noise, convention, par_units, ephemeris, clocks, positions),
+    )
     if data:
-        source = jaxpta.load(data, noise, convention).select(pulsars, mjd)
-    elif noise or convention:
-        raise InputError("--noise and --convention need DATA; without it, an array is simulated.")
+        source = open_array(data, *reading, pulsars, mjd, file)
+        if isinstance(source, jaxpta.PulsarArray) and not white_entries(source[0]):
+            require_writable([out / DICTIONARY], overwrite)
+    elif any(reading):
+        raise InputError(
+            "--noise, --convention and the like need DATA; without it, an array is simulated."
+        )
     else:
         print("No DATA given: analysing a simulated array with an injected background.")
         array, injection = _SIMULATORS[simulate or Simulated.toas](seed=seed)
@@ -105,10 +139,15 @@ def detect(
             method=method.value,
             common_bins=common_bins,
             red_bins=red_bins,
-            gamma=None if gamma is None else _number("--gamma", gamma),
+            gamma=gamma,
+            spectrum=spectrum,
+            model=file,
+            checks=checks,
+            upper_limit=upper_limit,
             priors=read_dictionary(priors) if priors else None,
             max_draws=max_draws,
             check_noise=check_noise,
+            fit_missing_noise=noise is None,
             checkpoint=checkpoint,
             progress=progress,
         )
@@ -121,29 +160,27 @@ def detect(
 
 
 def compress(
-    data: Annotated[list[Path], typer.Argument(help="Feather files or their folder.")],
+    data: Annotated[list[Path], typer.Argument(help="A data release: its folder or its files.")],
     out: Annotated[Path, typer.Option(help="The .npz file to write.")],
     red_bins: Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")] = 30,
     noise: Noise = None,
     convention: Convention = None,
+    model: ModelPath = None,
+    par_units: ParUnits = None,
+    ephemeris: Ephemeris = None,
+    clocks: Clocks = None,
+    positions: Positions = None,
     pulsars: Pulsars = None,
     mjd: Mjd = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Reduce TOAs to a small file that `detect` reads."""
     require_writable([out.expanduser()], overwrite)
-    array = jaxpta.load(data, noise, convention).select(pulsars, mjd)
+    reading = noise, convention, par_units, ephemeris, clocks, positions
+    array = open_array(data, *reading, pulsars, mjd, read_model(model) if model else None)
     with progress_bars() as progress:
         small = jaxpta.compress(array, red_bins, progress)
     small.save(out, overwrite)
     for misfit in small.noise_problems:
         print(f"Warning: {misfit}", file=sys.stderr)
     print(f"{len(small)} pulsars, {small.bins} bins: {out}")
-
-
-def _number(option: str, text: str) -> float:
-    try:
-        numerator, slash, denominator = text.partition("/")
-        return float(numerator) / float(denominator if slash else 1)
-    except (ValueError, ZeroDivisionError):
-        raise InputError(f"{option} must be a number like 4.33 or 13/3, not {text!r}.") from None

@@ -1,6 +1,5 @@
 """`jaxpta noise`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +13,7 @@ from jaxpta.data.model_file import read_model
 from jaxpta.data.processes import USUAL_BINS
 from jaxpta.files import require_writable
 from jaxpta.pipelines.noise import MAX_DRAWS
+from jaxpta.results.base import DICTIONARY
 from jaxpta.results.storage import paths_in
 
 
@@ -37,12 +37,10 @@ def noise(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit each pulsar's white, red and DM noise, and write a noise dictionary."""
-    require_writable(paths_in(out := out.expanduser(), jaxpta.NoiseFit), overwrite)
+    require_writable(paths_in(out := out.expanduser(), (DICTIONARY,)), overwrite)
     tables = read_model(model) if model else None
     reading = noise, convention, par_units, ephemeris, clocks, positions
     array = options.open_array(data, *reading, pulsars, mjd, tables)
-    if tables and isinstance(array, jaxpta.PulsarArray):
-        array = replace(array, model=tables)  # a file of priors alone counts too
     with progress_bars() as progress:
         result = jaxpta.fit_noise(
             array,

@@ -34,6 +34,7 @@ Positions = Annotated[
     Path | None, typer.Option(help="For tables of residuals: the table of the pulsars' positions.")
 ]
 ModelPath = Annotated[Path | None, typer.Option("--model", help="A TOML file that sets the model.")]
+CheckNoise = Annotated[bool, typer.Option(help="Refuse noise values that do not fit.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Pulsars = Annotated[
     list[str] | None, typer.Option("--pulsar", help="Use only this pulsar. Repeat for more.")
@@ -57,11 +58,13 @@ def open_array(
     model: ModelFile | None = None,
 ) -> AnyArray:
     """The array that these options name."""
-    given = {
-        "par_units": par_units,
-        "ephemeris": ephemeris,
-        "clocks": clocks,
-        "positions": positions,
-    }
-    array = jaxpta.load(data, noise, convention, **{k: v for k, v in given.items() if v})  # type: ignore[arg-type]
+    array = jaxpta.load(
+        data,
+        noise,
+        convention,
+        par_units=par_units,
+        ephemeris=ephemeris,
+        clocks=clocks,
+        positions=positions,
+    )
     return with_model(array, model).select(pulsars, mjd)

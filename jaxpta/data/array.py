@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxpta.data.model_file import ModelFile, ModelSource, read_model
 from jaxpta.data.names import indices_of, require_distinct
+from jaxpta.data.objects import as_pulsar
 from jaxpta.data.processes import OwnNoise, own_noise
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.data.white import WhiteNoise, entries_for, parse_convention, white_noise
@@ -41,15 +42,13 @@ class PulsarArray:
         require_distinct(self.names, self.positions, [entry.label for entry in self.entries])
 
     @classmethod
-    def from_pulsars(
-        cls, pulsars: Iterable[Pulsar], convention: str | None = None
-    ) -> "PulsarArray":
-        """An array of pulsars that are already in memory."""
+    def from_pulsars(cls, pulsars: Iterable[Any], convention: str | None = None) -> "PulsarArray":
+        """An array of pulsars that are already in memory: ours, enterprise's or PINT's."""
 
         def entry(pulsar: Pulsar) -> Entry:
             return Entry(pulsar.name, pulsar.position, pulsar.toas, pulsar.label, lambda: pulsar)
 
-        return cls(tuple(map(entry, pulsars)), convention)
+        return cls(tuple(entry(as_pulsar(pulsar)) for pulsar in pulsars), convention)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,6 +64,12 @@ class PulsarArray:
         """Seconds from the first TOA of any pulsar to the last."""
         toas = [entry.toas[_inside(entry.toas, self.window)] for entry in self.entries]
         return float(max(times.max() for times in toas) - min(times.min() for times in toas))
+
+    def checked_span(self) -> float:
+        """`span`, unless it shows that the TOAs are in other units."""
+        if not DAY <= (span := self.span) <= 1000 * YEAR:
+            raise InputError(f"The TOAs span {span:.6g} s. They must be in seconds (MJD x 86400).")
+        return span
 
     def select(
         self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None

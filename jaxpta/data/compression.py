@@ -16,7 +16,6 @@ from jaxpta.data.pulsar import Pulsar
 from jaxpta.data.white import EPOCH_SECONDS, WhiteNoise
 from jaxpta.errors import InputError, require_count
 from jaxpta.running import Progress, silent, single_threaded_blas
-from jaxpta.spectra import DAY, YEAR
 
 # TOAs are taken about this many at a time, so memory does not grow with their number.
 _BLOCK = 8192
@@ -84,9 +83,7 @@ def compress(
         raise InputError("Evenly sampled residuals need no compression: analyse them as they are.")
     if not isinstance(array, PulsarArray):
         raise InputError(f"Expected an array from jaxpta.load, not {type(array).__name__}.")
-    span = array.span
-    if not DAY <= span <= 1000 * YEAR:
-        raise InputError(f"The TOAs span {span:.6g} s. They must be in seconds (MJD x 86400).")
+    span = array.checked_span()
     middle = np.median([np.median(entry.toas) for entry in array.entries])
     columns = _Columns(span, red_bins, float(middle) if with_ephemeris else None)
     fits, processes, gains, misfits, others = [], [], [], [], []

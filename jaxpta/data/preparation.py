@@ -19,23 +19,22 @@ _COMMON_BINS = 14
 
 def with_model(array: AnyArray, model: ModelFile | None) -> AnyArray:
     """The array with the noise that a model file sets, if it sets any."""
-    if model is None or not (model.convention or model.noise or model.pulsars):
+    if model is None:
         return array
-    if not isinstance(array, PulsarArray):
+    if isinstance(array, PulsarArray):
+        return array if array.model is model else array.with_model(model)
+    if model.convention or model.noise or model.pulsars:
         raise InputError(
             f"{model.label} sets the pulsars' noise, which needs their TOAs. In a saved array "
             "it is settled: keep only [common] and [priors]."
         )
-    return array if array.model is model else array.with_model(model)
+    return array
 
 
-def prepare(
-    array: AnyArray,
-    red_bins: int | None,
-    common_bins: Mapping[str, int | None],
-    progress: Progress = silent,
-) -> tuple[Prepared, int, list[int]]:
-    """The array, and the bins of its red noise and of its common processes.
+def settled_bins(
+    array: AnyArray, red_bins: int | None, common_bins: Mapping[str, int | None]
+) -> tuple[int, list[int]]:
+    """The bins of the red noise and of the common processes.
 
     `common_bins` has each process's number under the name that messages give it. None is the usual
     number for TOAs, and all bins for evenly sampled data.
@@ -47,7 +46,17 @@ def prepare(
         return int(count)
 
     red = settled("red_bins", red_bins, 0, USUAL_BINS)
-    common = [settled(name, given, 1, _COMMON_BINS) for name, given in common_bins.items()]
+    return red, [settled(name, given, 1, _COMMON_BINS) for name, given in common_bins.items()]
+
+
+def prepare(
+    array: AnyArray,
+    red_bins: int | None,
+    common_bins: Mapping[str, int | None],
+    progress: Progress = silent,
+) -> tuple[Prepared, int, list[int]]:
+    """The array, compressed if it has TOAs, and its `settled_bins`."""
+    red, common = settled_bins(array, red_bins, common_bins)
     if not isinstance(array, BinnedArray):
         array = compress(array, max(1, red, *common), progress)
     return array, red, common

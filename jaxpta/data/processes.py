@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxpta.data.pulsar import Pulsar
-from jaxpta.errors import InputError, require_count
+from jaxpta.errors import InputError, require_between, require_count
 from jaxpta.spectra import DAY
 
 MAX_BINS = 500
@@ -128,11 +128,6 @@ def _chromatic(pulsar: Pulsar, index: float) -> np.ndarray:
             "TOA, in MHz."
         )
     return (_REFERENCE_MHZ / radio) ** index
-
-
-def require_between(name: str, value: Any, low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
 
 
 def is_process_key(key: str) -> bool:

@@ -93,6 +93,10 @@ def entries_for(name: str, dictionary: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def is_white_key(key: str) -> bool:
+    return bool(_WHITE_KEY.fullmatch(key))
+
+
 def white_entries(pulsar: Pulsar) -> dict[str, Any]:
     """Those of the pulsar's entries that belong to none of its other processes."""
     return {

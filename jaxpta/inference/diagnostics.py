@@ -1,5 +1,6 @@
 """Whether draws can be trusted: R-hat, effective sample size, and the tail of weights."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ class Estimate(NamedTuple):
 
     value: float
     error: float
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        """The sum of two independent estimates."""
+        return Estimate(self.value + other.value, math.hypot(self.error, other.error))
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return self.plus(Estimate(-other.value, other.error))
 
     def __str__(self) -> str:
         digits = 2 + (0 < self.error < 0.01) + (0 < self.error < 0.001)

@@ -16,7 +16,8 @@ from jaxpta.inference import gibbs
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.target import Target
 
-_CANDIDATES = 32
+# Neighbouring bins trade power, so one pass over them leaves a draw like the last.
+_CANDIDATES, _PASSES = 32, 4
 _FRESH_TRIES, _MOST_DOUBLINGS, _ACCEPTANCE = 3, 5, 0.8
 
 
@@ -41,7 +42,8 @@ def redraw_bins(
     nor the update of `W` and `x` need a factorisation.
     """
     model, bins = target.model, len(shared)
-    candidates, priors, lots = gibbs.candidates(key, mixture, shared, _CANDIDATES)
+    candidate_key, lot_key = jax.random.split(key)
+    candidates, priors, _ = gibbs.candidates(candidate_key, mixture, shared, _CANDIDATES)
     variances = jax.vmap(lambda one: model.common_variances(target.values(local, one))[0][::2])(
         candidates
     )
@@ -50,28 +52,31 @@ def redraw_bins(
     earth = jnp.zeros_like(x) if target.root is None or latent is None else target.root @ latent
     x -= jnp.matvec(w, earth * jnp.sqrt(variances[0]).repeat(2))
 
-    def one_bin(state: tuple[Array, Array], given: tuple) -> tuple[tuple[Array, Array], Array]:
-        (w, x), (index, variances, odds) = state, given
+    def one_bin(state: tuple[Array, ...], given: tuple) -> tuple[tuple[Array, ...], None]:
+        (w, x, chosen), (index, lots) = state, given
+        trials, present = variances[:, index], variances[chosen[index], index]
         rows = lax.dynamic_slice_in_dim(w, 2 * index, 2, 1)
         own, z, before = (
             lax.dynamic_slice_in_dim(part, 2 * index, 2, -1) for part in (rows, earth, x)
         )
-        added = (target.share[0] * (variances - variances[0]))[:, None]
-        shift, pull = jnp.sqrt(variances) - jnp.sqrt(variances[0]), jnp.matvec(own, z)
+        added = (target.share[0] * (trials - present))[:, None]
+        shift, pull = jnp.sqrt(trials) - jnp.sqrt(present), jnp.matvec(own, z)
         u, v = (before[:, part] - shift[:, None] * pull[:, part] for part in (0, 1))
         a, b, c = 1 + added * own[:, 0, 0], added * own[:, 0, 1], 1 + added * own[:, 1, 1]
         det = a * c - b**2
         gains = (added * (c * u**2 - 2 * b * u * v + a * v**2) / det - log(det)).sum(-1) / 2
         gains += shift * (z * before).sum() - shift**2 * (z * pull).sum() / 2
-        at = jnp.argmax(jnp.where(jnp.isnan(gains), -jnp.inf, gains + odds))
+        at = jnp.argmax(jnp.where(jnp.isnan(gains), -jnp.inf, gains + priors[:, index] + lots))
         inverse = jnp.array([[c[at], -b[at]], [-b[at], a[at]]]) * added[at] / det[at]
         weighted = sum(inverse[:, i].T[..., None] * rows[:, None, i] for i in (0, 1))
         for i, rest in enumerate((u[at], v[at])):
             x -= shift[at] * z[:, i, None] * rows[:, i] + rest[:, None] * weighted[:, i]
             w -= rows[:, i, :, None] * weighted[:, i, None, :]
-        return (w, x), at
+        return (w, x, chosen.at[index].set(at)), None
 
-    chosen = lax.scan(one_bin, (w, x), (jnp.arange(bins), variances.T, (priors + lots).T))[1]
+    order = jnp.tile(jnp.arange(bins), _PASSES)
+    lots = jax.random.gumbel(lot_key, (len(order), _CANDIDATES))
+    chosen = lax.scan(one_bin, (w, x, jnp.zeros(bins, int)), (order, lots))[0][2]
     return candidates[chosen, jnp.arange(bins)]
 
 

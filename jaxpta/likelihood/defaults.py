@@ -14,9 +14,9 @@ from jaxpta.spectra import LOG10_PSD_RANGE, PowerLaw, log10_amplitude
 # A pulsar that lacks a process which others have holds its place with fixed parameters named so.
 ABSENT = "(absent) "
 
-_RED_NOISE = {"log10_A": (-20.0, -11.0), "gamma": (0.0, 7.0)}
+RED_NOISE = {"log10_A": (-20.0, -11.0), "gamma": (0.0, 7.0)}
 # EPTA's range. The same DM noise has an amplitude 43 times larger in TempoNest's units.
-_TEMPONEST_DM = _RED_NOISE | {"log10_A": (-18.0, -10.0)}
+TEMPONEST_DM = RED_NOISE | {"log10_A": (-18.0, -10.0)}
 # Cornish & Sampson's (2016): a power law's PSD at 1/yr has the range of every other PSD.
 _BINNED_POWER_LAW = {"log10_A": tuple(map(log10_amplitude, LOG10_PSD_RANGE)), "gamma": (2.0, 6.0)}
 
@@ -26,11 +26,11 @@ def local_priors(array: Prepared, own: Mapping[str, OwnBins]) -> dict[str, tuple
     defaults: dict[str, tuple[str, Any]] = {}
     for index, pulsar in enumerate(array.names):
         for kind, bins in own.items():
-            priors: dict[str, Any] = _RED_NOISE
+            priors: dict[str, Any] = RED_NOISE
             if isinstance(array, BinnedArray):
                 priors = _BINNED_POWER_LAW
             elif kind == "dm_gp" and array.processes[index].temponest:
-                priors = _TEMPONEST_DM
+                priors = TEMPONEST_DM
             for parameter, prior in priors.items():
                 name, family = f"{pulsar}_{kind}_{parameter}", f"{kind}_{parameter}"
                 if np.any(bins.widths[index % len(bins.widths)]):

@@ -12,11 +12,11 @@ from jaxpta.data.compression import RANK_TOLERANCE
 from jaxpta.data.processes import USUAL_BINS, OwnNoise, fourier_columns, is_process_key
 from jaxpta.data.white import WhiteNoise, entries_for
 from jaxpta.errors import InputError, nearest
-from jaxpta.likelihood.defaults import _RED_NOISE, _TEMPONEST_DM
+from jaxpta.likelihood.defaults import RED_NOISE, TEMPONEST_DM
 from jaxpta.likelihood.parameters import ParameterSpace
 from jaxpta.priors import Normal
 
-_AMPLITUDE, _GAMMA = _RED_NOISE.values()
+_AMPLITUDE, _GAMMA = RED_NOISE.values()
 FAMILIES: dict[str, tuple[float, float]] = {
     "efac": (0.01, 10.0),
     **dict.fromkeys(["log10_t2equad", "log10_tnequad", "log10_ecorr"], (-10.0, -4.0)),
@@ -81,7 +81,7 @@ class NoiseModel:
 
         def place(backend: str | None, family: str) -> int:
             wide = own.temponest and family == "dm_gp_log10_A"
-            prior = _TEMPONEST_DM["log10_A"] if wide else FAMILIES[family]
+            prior = TEMPONEST_DM["log10_A"] if wide else FAMILIES[family]
             defaults[key(backend, family)] = family, prior
             return len(defaults) - 1
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,17 +13,30 @@ from numpyro.infer.util import log_density
 
 from jaxpta.astro import MeasuredSpectrum, Physics, Prior, numpyro_model
 from jaxpta.inference.chains import CHAINS
+from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.hamiltonian.density import Points, at_each, value_and_gradient
 from jaxpta.inference.hamiltonian.nuts import NutsSampler
 from jaxpta.inference.hamiltonian.sampler import Sampler
 from jaxpta.inference.hamiltonian.sheet import SheetSampler
 from jaxpta.inference.optimise import maximise
 
+EFFECTIVE_SIZE = 1000
 _PRIOR_DRAWS = 4000
 # Climbs from this many of the best prior draws; chains start on those that end near the highest.
 _CLIMBS, _NEAR = 16, 10.0
 # A combination of bins is stiff if it pins a direction this many times tighter than the prior.
 _STIFF = 10.0
+
+
+class Fitted(NamedTuple):
+    """(chain, draw) `scores`, and those of the `best` fit."""
+
+    scores: np.ndarray
+    best: np.ndarray
+    ln_evidence: Estimate
+    convergence: Convergence
+    diagnostics: dict[str, Any]
+    problems: list[str]
 
 
 @partial(
@@ -81,7 +94,7 @@ class AstroPosterior:
         return np.resize(near, (CHAINS, scores.shape[1]))
 
     def best_fit(self, start: np.ndarray) -> tuple[np.ndarray, float]:
-        """The parameters of greatest likelihood near these scores, and its logarithm."""
+        """The scores of greatest likelihood near these, and its logarithm."""
 
         def terms(w: np.ndarray, prior_share: float) -> tuple[Array, Array]:
             total = jax.device_get(value_and_gradient(self, w))
@@ -90,7 +103,7 @@ class AstroPosterior:
 
         # A trace of the scores' density picks one point of a flat ridge.
         end = maximise(partial(terms, prior_share=1e-3), start, 300)[0]
-        return self.values(end[None])[0][0], float(terms(end, 0.0)[0])
+        return end, float(terms(end, 0.0)[0])
 
 
 def _terms(posterior: AstroPosterior, stiff: Array, scores: Array) -> tuple[Array, Array]:

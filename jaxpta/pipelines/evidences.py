@@ -1,17 +1,18 @@
 """The three evidences of a search (noise only, uncorrelated, Hellings-Downs), by either method."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.tree_util import Partial
 
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.evidence import log_evidence, rough_log_evidence
+from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
@@ -43,19 +44,15 @@ class Evidences(NamedTuple):
 
     @property
     def ln_bf_curn_noise(self) -> Estimate:
-        return _combined(self.ln_evidence["curn"], self.ln_evidence["noise"], -1)
+        return self.ln_evidence["curn"].minus(self.ln_evidence["noise"])
 
     @property
     def ln_bf_hd_noise(self) -> Estimate:
-        return _combined(self.ln_evidence["hd"], self.ln_evidence["noise"], -1)
-
-
-def _combined(first: Estimate, second: Estimate, sign: int) -> Estimate:
-    return Estimate(first.value + sign * second.value, math.hypot(first.error, second.error))
+        return self.ln_evidence["hd"].minus(self.ln_evidence["noise"])
 
 
 def _all_three(noise: Estimate, curn: Estimate, ln_bf_hd_curn: Estimate) -> dict[str, Estimate]:
-    return {"noise": noise, "curn": curn, "hd": _combined(curn, ln_bf_hd_curn, 1)}
+    return {"noise": noise, "curn": curn, "hd": curn.plus(ln_bf_hd_curn)}
 
 
 class Sampled(NamedTuple):
@@ -73,27 +70,32 @@ class Sampled(NamedTuple):
         size: int,
         max_draws: int,
         progress: Progress = silent,
+        stage: str = "Sampling",
     ) -> "Sampled":
         """Until the common parameters have `size` effective draws, or a chain has `max_draws`."""
-        progress("Sampling", 0.0)
+        progress(stage, 0.0)
         chains = Chains(Target.uncorrelated(model), rng).tune()
         quiet = Chains(Target.noise_only(model), rng, like=chains).tune()
         curn, noise = (rough_log_evidence(c.target, c.proposals, rng) for c in (chains, quiet))
         if curn - noise < _DECISIVE:
             shared = Mixture.prior(*chains.proposals.shared.means.shape[::2])
             chains.rival = quiet.proposals._replace(shared=shared)
-        return cls(chains, quiet, chains.converge(size, max_draws, progress))
+        return cls(chains, quiet, chains.converge(size, max_draws, progress, stage))
 
     @property
     def problems(self) -> list[str]:
-        (r_hat, sizes, passed), names = self.convergence, self.chains.target.model.names
-        worst, fewest = np.argmax(r_hat), np.argmin(sizes)
-        problem = (
-            f"The chains have not mixed after {len(self.chains):,} draws each: R-hat is "
-            f"{r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
-            f"{sizes[fewest]:.0f} effective draws. Raise --max-draws."
-        )
-        return [] if passed else [problem]
+        return _unmixed(self.chains, self.convergence)
+
+
+def _unmixed(chains: Chains, convergence: Convergence) -> list[str]:
+    (r_hat, sizes, passed), names = convergence, chains.target.model.names
+    worst, fewest = np.argmax(r_hat), np.argmin(sizes)
+    problem = (
+        f"The chains have not mixed after {len(chains):,} draws each: R-hat is "
+        f"{r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
+        f"{sizes[fewest]:.0f} effective draws. Raise --max-draws."
+    )
+    return [] if passed else [problem]
 
 
 def fast(
@@ -122,7 +124,7 @@ def fast(
     )
 
     problems = [] if hd.passed else [f"ln BF(HD/CURN) is not reliable to {error}: {hd.ln_bf}."]
-    if not (against_noise := _combined(curn, noise, -1)).error <= noise_error:
+    if not (against_noise := curn.minus(noise)).error <= noise_error:
         problems.append(f"ln BF(CURN/noise) is not reliable to {noise_error}: {against_noise}.")
     return Evidences(
         _all_three(noise, curn, hd.ln_bf),
@@ -133,6 +135,40 @@ def fast(
         {"log_weight_sd": hd.log_weight_sd, "pareto_k": hd.pareto_k, "bridge_steps": hd.steps},
         problems,
     )
+
+
+def with_own_chains(
+    found: Evidences,
+    chains: Chains,
+    rng: np.random.Generator,
+    size: int,
+    max_draws: int,
+    progress: Progress,
+) -> Evidences:
+    """With a Hellings-Downs posterior that is sampled, not reweighted.
+
+    Weights that serve a Bayes factor leave too few effective draws for many common parameters.
+    """
+    progress(stage := "Sampling with correlations", 0.0)
+    model = chains.target.model
+    own = Chains(Target.correlated(model, np.asarray(model.cross[0])), rng, like=chains).tune()
+    convergence = own.converge(size, max_draws, progress, stage)
+    figures = {
+        "hd_draws_per_chain": len(own),
+        "hd_largest_r_hat": float(convergence.r_hat.max()),
+        "hd_smallest_effective_size": float(convergence.effective_size.min()),
+    }
+    return found._replace(
+        draws=own.values,
+        log_weights=np.zeros(own.values.shape[:2]),
+        diagnostics=found.diagnostics | figures,
+        problems=found.problems + [f"{stage}: {text}" for text in _unmixed(own, convergence)],
+    )
+
+
+def common_variances(model: Model, draws: np.ndarray) -> np.ndarray:
+    """The variance in each bin of the first common process, along the draws' last axis."""
+    return at_each(Partial(Model.common_bin_variances, model), draws)[0]
 
 
 def checkpoints_in(folder: Path) -> list[Path]:

@@ -20,7 +20,7 @@ from jaxpta.pipelines.noise_search import BestFit, Search
 from jaxpta.results.noise import NoiseFit, PulsarNoise, Whitened
 from jaxpta.results.posterior import Posterior
 from jaxpta.running import Progress, package_versions, parallel_map, silent, single_threaded_blas
-from jaxpta.spectra import DAY, YEAR
+from jaxpta.spectra import DAY
 
 MAX_DRAWS = 5000
 # A divergent path is rejected, so a few cost nothing. Many show a region that the chains avoid.
@@ -140,8 +140,7 @@ def _models(
     """All of them first, so that bad input is refused before any long work."""
     require_float64()
     require_count("red_bins", red_bins, 0, MAX_BINS)
-    if not DAY <= (span := array.span) <= 1000 * YEAR:
-        raise InputError(f"The TOAs span {span:.6g} s. They must be in seconds (MJD x 86400).")
+    array.checked_span()
     models = [NoiseModel.of(array, index, int(red_bins), ecorr) for index in range(len(array))]
     priors = chosen_priors(models, array.model.priors, given)
     return [(model, model.space(priors)) for model in models]

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ import numpy as np
 from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.ratios import Whitened, Whitener, whiten
-from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import Sampled
 from jaxpta.results import Detection
@@ -123,11 +123,11 @@ class Nulls:
     def _reanalysed(self, key: np.ndarray) -> tuple[float, float]:
         """Both statistics of a new uncorrelated data set; NaN if they do not converge."""
         found, rng = self.detection, np.random.default_rng(key)
-        bins, red_bins = found.settings["common_bins"], found.settings["red_bins"]
-        truth = dict(zip(found.priors, rng.choice(self.pool.draws), strict=True))
+        red_bins, names = found.settings["red_bins"], self.whitener.model.space.names
+        truth = dict(zip(names, rng.choice(self.pool.draws), strict=True))
         seed = int(rng.integers(2**63))
-        data = simulate_like(found.array, truth, [Process("curn", bins)], red_bins, seed)
-        whitener = Whitener(Model(data, [Process("hd", bins)], red_bins, found.priors))
+        data = simulate_like(found.array, truth, [found.process("curn")], red_bins, seed)
+        whitener = Whitener(replace(found, array=data).model())
         sampled = Sampled.of(whitener.model, rng, MIN_EFFECTIVE_SIZE, MAX_DRAWS)
         if sampled.problems:
             return np.nan, np.nan

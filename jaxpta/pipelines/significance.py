@@ -62,6 +62,11 @@ def null_distribution(
     """
     arguments, start = dict(locals()), time.perf_counter()
     detection, settings, known, given = _begun(result)
+    if "gw_log10_A" not in detection.priors or detection.spectrum == "own":
+        raise InputError(
+            f"The nulls need a power law or a broken one, and this result's spectrum is "
+            f"{detection.spectrum!r}. `detect` itself gives sky scrambles for any spectrum."
+        )
     settings |= {name: arguments[name] for name in settings if arguments[name] is not None}
     for name in _DEFAULTS:
         low, high = (

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpta.astro import Case, Parameters, Prior, UpperLimit, effective_rate
+from jaxpta.astro import (
+    Case,
+    Parameters,
+    Prior,
+    SpectrumPosterior,
+    TimingData,
+    UpperLimit,
+    effective_rate,
+)
 from jaxpta.astro.predictions import Predictions, frequencies_for
 from jaxpta.astro.prior import NAMES
 from jaxpta.inference.diagnostics import Convergence, Estimate, chain_error, effective_size
@@ -35,8 +43,9 @@ def with_rate(values: np.ndarray) -> dict[str, np.ndarray]:
 class AstroFit(Result):
     """What a spectrum or a limit says about black-hole binaries. Check `converged` first.
 
-    `ln_evidence` is relative to a perfect fit, or for a limit to no signal. `predictions` has the
-    keys prior, posterior, best_fit and, for a simulation, injection.
+    `ln_evidence` is relative to a perfect fit, or for a limit to no signal; for a free spectrum's
+    posterior to that model, and for timing data to the pulsars' own noise alone. `predictions` has
+    the keys prior, posterior, best_fit and, for a simulation, injection.
     """
 
     case: Case
@@ -61,13 +70,19 @@ class AstroFit(Result):
     @property
     def notes(self) -> list[str]:
         """What a reader must know to use the figures."""
-        notes = [STAND_IN] if isinstance(self.case.observation, UpperLimit) else []
-        bins, best = len(self.case.observation.frequencies), self.diagnostics["best_log_likelihood"]
-        if not notes and -2 * best > bins + 5 * np.sqrt(2 * bins):
-            notes.append(
-                f"The model does not fit: at best, chi^2 is {-2 * best:.0f} for {bins} bins."
-            )
-        return notes
+        observation = self.case.observation
+        if isinstance(observation, UpperLimit):
+            return [STAND_IN]
+        if isinstance(observation, TimingData):
+            fitted = "The data came with no noise dictionary, so their white noise was fitted."
+            return [fitted] * (self.diagnostics["white_noise"] == "fitted")
+        bins, chi2 = len(observation.frequencies), -2 * self.diagnostics["best_log_likelihood"]
+        if isinstance(observation, SpectrumPosterior):
+            chi2 += 2 * observation.log_ratios.max(axis=1).sum()
+        poor = chi2 > bins + 5 * np.sqrt(2 * bins)
+        return [f"The model does not fit: at best, chi^2 is {chi2:.0f} for {bins} bins."] * bool(
+            poor
+        )
 
     @cached_property
     def samples(self) -> dict[str, np.ndarray]:
@@ -152,7 +167,9 @@ class AstroFit(Result):
     @property
     def title(self) -> str:
         bins = len(self.case.observation.frequencies)
-        data = self.settings["case"] or f"{bins} frequencies"
+        kinds = {SpectrumPosterior: "A free spectrum of ", TimingData: "Timing data at "}
+        kind = kinds.get(type(self.case.observation), "")
+        data = self.settings["case"] or f"{kind}{bins} frequencies"
         own = ", ".join([*self.settings["ranges"], *self.settings["replaced"]])
         return f"{data}, {self.settings['prior']} prior" + (f" with other {own}" if own else "")
 

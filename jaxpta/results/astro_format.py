@@ -6,7 +6,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jaxpta.astro import Case, EqualArray, MeasuredSpectrum, Parameters, Prior, UpperLimit
+from jaxpta.astro import (
+    Case,
+    EqualArray,
+    MeasuredSpectrum,
+    Parameters,
+    Prior,
+    SpectrumPosterior,
+    TimingData,
+    UpperLimit,
+)
 from jaxpta.astro.predictions import LOG10_BULGE_MASSES, LOG10_CHIRP_MASSES, REDSHIFTS, Predictions
 from jaxpta.astro.prior import NAMES
 from jaxpta.inference.diagnostics import Convergence, Estimate
@@ -15,6 +24,9 @@ from jaxpta.results.posterior import Posterior
 
 _PLAIN = ("settings", "diagnostics", "versions", "seconds")
 _DRAW = ("chain", "draw")
+_AXES = {"log10_rho": "point", "log_ratios": ("bin", "point")}
+# A stored observation is the first of these whose columns it has.
+_KINDS: tuple[Any, ...] = (MeasuredSpectrum, UpperLimit, SpectrumPosterior, TimingData)
 
 
 def to_tree(result: AstroFit) -> xr.DataTree:
@@ -24,7 +36,11 @@ def to_tree(result: AstroFit) -> xr.DataTree:
     }
     record |= {"array": array, "injection": injection, "drop_span_yr": observation.drop_span_yr}
     record |= {"box": np.array(result.prior).tolist(), "chains_passed": result.convergence.passed}
-    columns = {n: ("bin", v) for n, v in observation._asdict().items() if isinstance(v, np.ndarray)}
+    columns = {
+        name: (_AXES.get(name, "bin"), values)
+        for name, values in observation._asdict().items()
+        if isinstance(values, np.ndarray)
+    }
     axes = {
         "frequency": result.frequencies,
         "log10_chirp_mass": LOG10_CHIRP_MASSES,
@@ -57,11 +73,10 @@ def from_tree(tree: xr.DataTree) -> AstroFit:
     def read(group: str, *names: str) -> list[Any]:
         return [tree[group][name].values for name in names]
 
-    frequencies, strain = read("observed_data", "frequencies", "strain")
-    observation: MeasuredSpectrum | UpperLimit = UpperLimit(frequencies, strain)
-    if "errors" in tree["observed_data"]:
-        (errors,) = read("observed_data", "errors")
-        observation = MeasuredSpectrum(frequencies, strain, errors, record("drop_span_yr"))
+    fields = {name: column.values for name, column in tree["observed_data"].data_vars.items()}
+    fields["drop_span_yr"] = record("drop_span_yr")
+    kind = next(kind for kind in _KINDS if set(kind._fields) <= fields.keys())
+    observation = kind(*map(fields.get, kind._fields))
     array, injection, draws = record("array"), record("injection"), read("posterior", *NAMES)
     r_hat, size = read("convergence", "r_hat", "effective_size")
     return AstroFit(

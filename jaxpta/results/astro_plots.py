@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 
-from jaxpta.astro import MeasuredSpectrum, UpperLimit
+from jaxpta.astro import MeasuredSpectrum, SpectrumPosterior, UpperLimit
 from jaxpta.astro.predictions import LOG10_BULGE_MASSES, LOG10_CHIRP_MASSES, REDSHIFTS
 from jaxpta.errors import InputError
 from jaxpta.results.astro import AstroFit
@@ -54,10 +54,14 @@ def spectrum(figure: Figure, result: AstroFit) -> None:
         result.frequencies[:-1],
     )
     _bands(axes, result, "strain", frequencies)
-    x, y = observation[:2]
-    if isinstance(observation, UpperLimit):
+    x, y = observation.frequencies, getattr(observation, "strain", np.array([3e-15]))
+    if isinstance(observation, SpectrumPosterior):
+        median, low, high = observation.strain_quantiles([0.5, 0.05, 0.95])
+        bars, y = [median - low, high - median], np.array([3e-15, high.max()])
+        axes.errorbar(x, median, bars, fmt=".", color=DATA, linewidth=1, label="Free spectrum, 90%")
+    elif isinstance(observation, UpperLimit):
         axes.plot(np.sort(x), y[np.argsort(x)], "v-", color="#d9822b", label="Upper limit")
-    else:
+    elif isinstance(observation, MeasuredSpectrum):
         error_bars(axes, observation, DATA).set_label("Data")
     if array:
         axes.plot(

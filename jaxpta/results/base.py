@@ -2,16 +2,21 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from jaxpta.files import PathLike
+
+DICTIONARY = "noise.json"
 
 
 class Result(ABC):
     """`problems` says why a run did not converge."""
 
     problems: tuple[str, ...]
-    extra_files: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def extra_files(self) -> tuple[str, ...]:
+        return ()
 
     @property
     def converged(self) -> bool:

@@ -9,13 +9,14 @@ import xarray as xr
 from jaxpta.data import BinnedArray, CompressedArray, Prepared
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.priors import KINDS
-from jaxpta.results.detection import Detection
+from jaxpta.results.detection import AmplitudeLimit, Detection
 from jaxpta.results.posterior import Posterior
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.significance.sweep import Scrambles
 
 _ESTIMATES = ("ln_bf_hd_curn", "ln_bf_curn_noise", "os_snr")
 _PLAIN = ("settings", "diagnostics", "injection", "versions", "seconds")
+_ADDED_IN_2 = {"checks": "{}", "upper_limit": "null", "fitted_noise": "{}", "bands": "{}"}
 _DRAW = ("chain", "draw")
 
 
@@ -25,6 +26,8 @@ def to_tree(result: Detection) -> xr.DataTree:
         name: getattr(result, name) for name in (*_ESTIMATES, *_PLAIN, "ln_evidence", "problems")
     }
     record["priors"] = {name: [type(p).__name__, *p] for name, p in result.priors.items()}
+    record |= {name: getattr(result, name) for name in ("checks", "upper_limit", "fitted_noise")}
+    record["bands"] = {name: band.tolist() for name, band in result.bands.items()}
     record["chains_passed"] = result.convergence.passed
     attributes = {name: json.dumps(value) for name, value in record.items()}
     parameters = {"parameter": list(result.curn.names)}
@@ -45,7 +48,10 @@ def to_tree(result: Detection) -> xr.DataTree:
             "basis": (("pulsar", "row", "column"), array.basis),
             "data": (("pulsar", "row"), array.data),
             "misfits": ("pulsar", list(array.misfits)),
+            "layout": array.layout,
         }
+        # Pulsars with fewer columns than the largest are padded with zeros.
+        data["basis"] += {}, {"zlib": True, "complevel": 1}
     order = (("place", "chain_and_draw"), result.draw_order)
     groups = {
         "/": xr.Dataset(attrs=attributes),
@@ -79,7 +85,7 @@ def _for_arviz(result: Detection) -> xr.Dataset:
 
 def from_tree(tree: xr.DataTree) -> Detection:
     def record(name: str) -> Any:
-        return json.loads(tree.attrs[name])
+        return json.loads((_ADDED_IN_2 | tree.attrs)[name])
 
     def read(group: str, *names: str) -> list[Any]:
         return [tree[group][name].values for name in names]
@@ -95,6 +101,8 @@ def from_tree(tree: xr.DataTree) -> Detection:
         span, basis, data = read("observed_data", "span", "basis", "data")
         misfits = text("observed_data", "misfits")
         array = CompressedArray(pulsars, positions, float(span), basis, data, misfits)
+        if "layout" in tree["observed_data"]:
+            array = array.with_layout(tree["observed_data/layout"].item())
     r_hat, size = read("convergence", "r_hat", "effective_size")
     scalars = {name: record(name) for name in _PLAIN}
     scalars |= {name: Estimate(*record(name)) for name in _ESTIMATES}
@@ -110,5 +118,9 @@ def from_tree(tree: xr.DataTree) -> Detection:
         draw_order=read("curn", "order")[0],
         convergence=Convergence(r_hat, size, record("chains_passed")),
         problems=tuple(record("problems")),
+        checks={name: Estimate(*pair) for name, pair in record("checks").items()},
+        upper_limit=record("upper_limit") and AmplitudeLimit(*record("upper_limit")),
+        bands={name: np.array(band) for name, band in record("bands").items()},
+        fitted_noise=record("fitted_noise"),
         **scalars,
     )

@@ -1,7 +1,7 @@
 """The result of `fit_noise`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from jaxpta.data.names import indices_of
 from jaxpta.errors import InputError, nearest
 from jaxpta.inference.diagnostics import Convergence
 from jaxpta.priors import Fixed, Prior
-from jaxpta.results.base import Result
+from jaxpta.results.base import DICTIONARY, Result
 from jaxpta.results.posterior import Interval, Posterior
 from jaxpta.results.text import describe, plain
 
@@ -76,7 +76,9 @@ class PulsarNoise:
 class NoiseFit(Result):
     """The noise of each of the `pulsars`, by name. Check `converged` first."""
 
-    extra_files: ClassVar[tuple[str, ...]] = ("noise.json",)
+    @property
+    def extra_files(self) -> tuple[str, ...]:
+        return (DICTIONARY,)
 
     pulsars: dict[str, PulsarNoise]
     settings: dict[str, Any]

@@ -15,7 +15,7 @@ from jaxpta.results.detection import COMMON, Detection
 from jaxpta.results.posterior import Posterior
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.sky import hellings_downs_curve
-from jaxpta.spectra import YEAR
+from jaxpta.spectra import YEAR, strain_to_psd
 
 HD, _CURN, TRUE = "#0b62a4", "#d9822b", "#222222"
 _LABELS = {"gw_log10_A": r"$\log_{10} A$", "gw_gamma": r"$\gamma$"}
@@ -27,7 +27,12 @@ def _posteriors(result: Detection) -> list[tuple[Posterior, str, str]]:
 
 
 def _free_common(result: Detection) -> list[str]:
-    return [name for name in COMMON.values() if name in result.hd.names]
+    """The first two."""
+    return [name for name in result.common.values() if name in result.hd.names][:2]
+
+
+def _label(name: str) -> str:
+    return _LABELS.get(name, name.removeprefix("gw_").replace("$", r"\$"))
 
 
 def spectrum(figure: Figure, result: Detection) -> None:
@@ -37,17 +42,30 @@ def spectrum(figure: Figure, result: Detection) -> None:
 
     def strain(values: dict) -> np.ndarray:
         log10_A, gamma = (
-            np.reshape(values.get(name, result.priors[name].low), (-1, 1))
+            np.reshape(values[name] if name in values else result.priors[name].low, (-1, 1))
             for name in COMMON.values()
         )
         return 10**log10_A * (frequencies * YEAR) ** ((3 - gamma) / 2)
 
-    for posterior, colour, label in _posteriors(result):
-        low, median, high = np.quantile(strain(posterior.samples()), [0.05, 0.5, 0.95], axis=0)
-        axes.fill_between(frequencies * 1e9, low, high, color=colour, alpha=0.22, linewidth=0)
-        axes.loglog(frequencies * 1e9, median, color=colour, label=label)
     if result.injection:
         axes.loglog(frequencies * 1e9, strain(result.injection)[0], "--", c=TRUE, label="Injected")
+    for (posterior, colour, label), key in zip(_posteriors(result), ("curn", "hd"), strict=True):
+        if result.bands:
+            frequencies = np.arange(1, result.settings["common_bins"] + 1) / result.array.span
+            psd = result.bands[key] * result.array.span
+            median, low, high = np.sqrt(psd / strain_to_psd(frequencies, 1.0))
+        else:
+            median, low, high = np.quantile(strain(posterior.samples()), [0.5, 0.05, 0.95], axis=0)
+        if result.spectrum == "free":
+            beside, bars = (
+                frequencies * (0.985e9 if key == "curn" else 1.015e9),
+                [median - low, high - median],
+            )
+            axes.errorbar(beside, median, bars, fmt="o", ms=3, color=colour, label=label)
+            axes.set(xscale="log", yscale="log", ylim=(high.max() / 1e3, high.max() * 3))
+        else:
+            axes.fill_between(frequencies * 1e9, low, high, color=colour, alpha=0.22, linewidth=0)
+            axes.loglog(frequencies * 1e9, median, color=colour, label=label)
     axes.set(xlabel="Frequency (nHz)", ylabel="Characteristic strain")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
@@ -56,7 +74,7 @@ def spectrum(figure: Figure, result: Detection) -> None:
 
 
 def corner(figure: Figure, result: Detection) -> None:
-    """The common parameters under each model. The contours hold 68% and 95%."""
+    """The first common parameters under each model. The contours hold 68% and 95%."""
     names = _free_common(result)
     grid = figure.subplots(len(names), len(names), sharex="col", squeeze=False)
     for posterior, colour, label in _posteriors(result):
@@ -76,12 +94,12 @@ def corner(figure: Figure, result: Detection) -> None:
         if len(names) == 2:
             contours(grid[1, 0], columns, weights, colour)
     for index, name in enumerate(names):
-        grid[-1, index].set_xlabel(_LABELS[name])
+        grid[-1, index].set_xlabel(_label(name))
         if name in result.injection:
             for axes in grid[index:, index]:
                 axes.axvline(result.injection[name], ls="--", c=TRUE, lw=1, label="Injected")
     if len(names) == 2:
-        grid[1, 0].set_ylabel(_LABELS[names[1]])
+        grid[1, 0].set_ylabel(_label(names[1]))
         if names[1] in result.injection:
             grid[1, 0].axhline(result.injection[names[1]], ls="--", c=TRUE, lw=1)
         grid[0, 1].axis("off")
@@ -143,7 +161,7 @@ def traces(figure: Figure, result: Detection) -> None:
     *rows, last = figure.subplots(len(names) + 1, height_ratios=[1] * len(names) + [1.4])
     for axes, name in zip(rows, names, strict=True):
         axes.plot(result.curn.draws[..., result.curn.names.index(name)].T, lw=0.4, rasterized=True)
-        axes.set_ylabel(_LABELS[name])
+        axes.set_ylabel(_label(name))
     rows[-1].set_xlabel("Draw")
     last.plot(result.convergence.effective_size, result.convergence.r_hat, ".", color=HD)
     last.axhline(MAX_R_HAT, ls="--", color=TRUE, linewidth=1)

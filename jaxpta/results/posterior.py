@@ -1,7 +1,7 @@
 """Draws of named parameters, with the weights that turn them into a posterior."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Posterior:
     draws: np.ndarray
     log_weights: np.ndarray
 
-    def _column(self, name: str) -> np.ndarray:
+    def column(self, name: str) -> np.ndarray:
         if name not in self.names:
             raise InputError(
                 f"No parameter is named {name!r}; the nearest is {nearest(name, self.names)}."
@@ -42,17 +42,17 @@ class Posterior:
 
     def mean(self, name: str) -> Estimate:
         """A parameter's mean, with its Monte Carlo error."""
-        values, weights = self._column(name), self.weights
+        values, weights = self.column(name), self.weights
         mean = float(np.mean(values * weights))
         return Estimate(mean, chain_error(weights * (values - mean)))
 
+    def quantiles(self, name: str, levels: Any) -> list[float]:
+        values, weights = self.column(name).ravel(), self.weights.ravel()
+        return np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
+
     def interval(self, name: str) -> Interval:
         """A parameter's median and 90% credible interval."""
-        values, weights = self._column(name).ravel(), self.weights.ravel()
-        levels = [0.5, 0.05, 0.95]
-        return Interval(
-            *np.quantile(values, levels, weights=weights, method="inverted_cdf").tolist()
-        )
+        return Interval(*self.quantiles(name, [0.5, 0.05, 0.95]))
 
     def samples(self) -> dict[str, np.ndarray]:
         """Equally weighted (chain, draw) samples of each parameter. Heavy draws repeat."""

@@ -1,6 +1,7 @@
 """A result's folder: `summary.json`, `report.html`, and `result.nc`, from which all is restored."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from jaxpta.results.noise import NoiseFit
 from jaxpta.results.significance import Significance
 from jaxpta.results.study import Study
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The summary comes last, so that its presence means that the others are there.
 FILES = ("result.nc", "report.html", "summary.json")
 
@@ -42,16 +43,21 @@ _ANALYSES: dict[type, str] = {
 }
 
 
-def paths_in(folder: Path, kind: type[Result] = Result) -> list[Path]:
-    """The files that a result of this kind is saved as."""
-    return [folder / name for name in (*kind.extra_files, *FILES)]
+def paths_in(folder: Path, extra_files: Sequence[str] = ()) -> list[Path]:
+    """The files that a result is saved as."""
+    return [folder / name for name in (*extra_files, *FILES)]
 
 
 def save(result: Result, folder: Path, overwrite: bool) -> None:
     from jaxpta.results.report import render  # matplotlib takes long to import
 
     analysis = _ANALYSES[type(result)]
-    with atomic(paths_in(folder, type(result)), overwrite) as (*extra, netcdf, report, summary):
+    with atomic(paths_in(folder, result.extra_files), overwrite) as (
+        *extra,
+        netcdf,
+        report,
+        summary,
+    ):
         tree = _FORMATS[analysis].to_tree(result)
         tree.attrs |= {"format_version": FORMAT_VERSION, "analysis": analysis}
         tree.to_netcdf(netcdf, engine="h5netcdf")
