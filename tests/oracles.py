@@ -15,6 +15,11 @@ def variances(log10_A, gamma, bins, span):
     return 10 ** (2 * log10_A) / (12 * np.pi**2) * YEAR ** (3 - gamma) * f**-gamma / span
 
 
+def fourier(toas, bins, span):
+    phases = 2 * np.pi * np.outer(toas, np.arange(1, bins + 1) / span)
+    return np.dstack([np.sin(phases), np.cos(phases)]).reshape(len(phases), -1)
+
+
 def hellings_downs(positions):
     x = np.clip((1 - positions @ positions.T) / 2, 0, 1)
     return 1.5 * scipy.special.xlogy(x, x) - x / 4 + 0.5 + 0.5 * np.eye(len(positions))
@@ -66,18 +71,16 @@ def time_domain_log_likelihood(pulsars, values, red_bins, common=()):
     """One Gaussian over all TOAs, projected off the timing models, relative to white noise."""
     span = np.ptp(np.concatenate([pulsar.toas for pulsar in pulsars]))
     bins = max([red_bins] + [own for *_, own in common])
-    white, fourier, data = [], [], []
+    white, columns, data = [], [], []
     for pulsar in pulsars:
         keep = scipy.linalg.null_space(pulsar.design.T)
-        phases = 2 * np.pi * np.outer(pulsar.toas, np.arange(1, bins + 1) / span)
-        columns = np.dstack([np.sin(phases), np.cos(phases)]).reshape(len(phases), -1)
         white.append(keep.T @ white_covariance(pulsar) @ keep)
-        fourier.append(keep.T @ columns)
+        columns.append(keep.T @ fourier(pulsar.toas, bins, span))
         data.append(keep.T @ pulsar.residuals)
-    white, fourier = scipy.linalg.block_diag(*white), scipy.linalg.block_diag(*fourier)
+    white, columns = scipy.linalg.block_diag(*white), scipy.linalg.block_diag(*columns)
     names, data = [pulsar.name for pulsar in pulsars], np.concatenate(data)
     prior = coefficient_covariance(names, span, values, red_bins, common, bins)
-    return log_normal(data, white + fourier @ prior @ fourier.T) - log_normal(data, white)
+    return log_normal(data, white + columns @ prior @ columns.T) - log_normal(data, white)
 
 
 def dense_modes(small, values, common_bins):
