@@ -18,7 +18,7 @@ validate: .venv/installed-dev
 	$(BIN)/pytest -m slow -s
 
 benchmark: .venv/installed-benchmark
-	for name in likelihood sweep nulls detect binned tempering noise astro skies scaling; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in setting_up likelihood sweep nulls detect binned tempering noise astro skies scaling; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

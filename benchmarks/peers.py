@@ -69,6 +69,67 @@ def enterprise_noise(file, span, ecorr_basis=False):
     return signal_base.PTA([signals(FeatherPulsar.read_feather(str(file)))])
 
 
+def enterprise_epta(files, span, correlation):
+    """EPTA DR2's model: its likelihood under our parameters' names, and the stored values."""
+    from enterprise.pulsar import FeatherPulsar
+    from enterprise.signals import (
+        deterministic_signals,
+        gp_bases,
+        gp_signals,
+        parameter,
+        selections,
+        signal_base,
+        utils,
+    )
+    from enterprise.signals import white_signals as white
+    from enterprise_extensions.chromatic import chrom_exp_decay
+
+    def spectrum(prefix):
+        names = [f"{prefix}_log10_A", f"{prefix}_gamma"]
+        return utils.powerlaw(
+            log10_A=parameter.Uniform(-20, -10)(names[0]), gamma=parameter.Uniform(-1, 8)(names[1])
+        )
+
+    backend, fixed = selections.Selection(selections.by_backend), parameter.Constant
+    basis = {"components": COMMON_BINS, "Tspan": span, "name": "gw"}
+    shared = (
+        gp_signals.MarginalizingTimingModel(use_svd=True)
+        + white.MeasurementNoise(efac=fixed(), selection=backend)
+        + white.TNEquadNoise(log10_tnequad=fixed(), selection=backend)
+    )
+    if correlation == "hd":
+        shared += gp_signals.FourierBasisCommonGP(spectrum("gw"), utils.hd_orf(), **basis)
+    else:
+        shared += gp_signals.FourierBasisGP(spectrum("gw"), **basis)
+    models, stored = [], {}
+    for pulsar in map(FeatherPulsar.read_feather, map(str, files)):
+        own, signals = {k[len(pulsar.name) + 1 :]: v for k, v in pulsar.noisedict.items()}, shared
+        columns = {
+            "red_noise": (own["red_components"], gp_bases.createfourierdesignmatrix_red, span),
+            "dm_gp": (own["dm_gp_components"], gp_bases.createfourierdesignmatrix_dm_tn, None),
+            "chrom_gp": (
+                own["chrom_components"],
+                gp_bases.createfourierdesignmatrix_chromatic,
+                None,
+            ),
+        }
+        for name, (bins, matrix, length) in columns.items():
+            if bins:
+                prior = spectrum(f"{pulsar.name}_{name}")
+                signals += gp_signals.BasisGP(prior, matrix(nmodes=bins, Tspan=length), name=name)
+        if dip := {key.partition("57530_")[2]: v for key, v in own.items() if "expd" in key}:
+            signals += deterministic_signals.Deterministic(
+                chrom_exp_decay(**dip, idx=1), name="dip"
+            )
+        models.append(signals(pulsar))
+        for key, value in pulsar.noisedict.items():
+            key = key.replace("t2equad", "tnequad").replace("_rn_", "_red_noise_")
+            stored[key.replace("cn_4.0", "chrom")] = value
+    pta = signal_base.PTA(models)
+    pta.set_default_params(stored)
+    return pta.get_lnlikelihood, stored
+
+
 def enterprise_nulls(files, span, point):
     """A phase shift needs the whole model built anew; one `compute_os` is the floor under that."""
     from enterprise_extensions.frequentist.optimal_statistic import OptimalStatistic

@@ -22,11 +22,12 @@ def pulsar_with(toas: int) -> jaxpta.PulsarArray:
 
 
 def peak_megabytes(array: jaxpta.PulsarArray) -> float:
+    """With the design matrix itself."""
     tracemalloc.start()
     jaxpta.compress(array)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return (peak + array[0].design.nbytes) / 1e6
 
 
 def likelihood_with(pulsars: int):
@@ -36,11 +37,11 @@ def likelihood_with(pulsars: int):
 
 
 if __name__ == "__main__":
-    arrays = {size: pulsar_with(size) for size in (20_000, 200_000)}
+    arrays = {size: pulsar_with(size) for size in (50_000, 500_000)}
     compressions = {size: lambda _, a=array: jaxpta.compress(a) for size, array in arrays.items()}
     figures = {
-        "Compression, 20,000 TOAs (s)": side_by_side(compressions, rounds=3).values(),
-        "Compression, 20,000 TOAs (MB)": map(peak_megabytes, arrays.values()),
+        "Compression, 50,000 TOAs (s)": side_by_side(compressions, rounds=3).values(),
+        "Compression, 50,000 TOAs (MB)": map(peak_megabytes, arrays.values()),
         "CURN ln L, 67 pulsars (s)": side_by_side(
             {n: likelihood_with(n) for n in (67, 670)}
         ).values(),
