@@ -68,7 +68,7 @@ class PowerLaw:
 class BrokenPowerLaw:
     """A power law whose slope turns from `gamma` to `delta` above the frequency `10^log10_fb` Hz.
 
-    `kappa` is the width of the bend in `ln f`. Arzoumanian et al. (2020), ApJL 905, L34.
+    `kappa` is the width of the bend in `ln f`. The names are enterprise's.
     """
 
     gamma: float | None = None

@@ -9,6 +9,7 @@ import numpy as np
 import numpyro
 import pytest
 
+from jaxpta.data.model_file import read_model
 from jaxpta.simulate.design import Design
 
 ROOT = Path(__file__).parents[1]
@@ -48,6 +49,24 @@ def test_the_examples_of_models_run():
     names = run_examples("model.md")
     assert np.isfinite(names["gradient"]).all()
     assert names["model"].names[-1] == "gw_log10_bend"
+
+
+def test_the_example_of_a_model_file_is_read():
+    (text,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/noise.md").read_text("utf-8"), re.S)
+    model = read_model(tomllib.loads(text))
+    assert model.processes("J1713+0747")["dips"][0].mjd == 57514.02
+    assert model.processes("J0613-0200")["dm_bins"] == 50
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
+                names = [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+                assert anchor in names, (page, path, anchor)
 
 
 def test_the_examples_of_binned_data_run():

@@ -13,7 +13,7 @@ COLUMNS = 10
 
 _AU = 499.004784  # light seconds
 _J2000, _OBLIQUITY = 51544.5 * DAY, np.radians(23.43928)
-# At J2000 (Standish & Williams 1992): semi-major axis in AU and eccentricity; then in degrees the
+# JPL's mean elements at J2000: semi-major axis in AU and eccentricity; then in degrees the
 # inclination, the longitudes of the node and of perihelion, the mean longitude, and its rate a
 # century.
 _ORBITS = np.array(
@@ -24,10 +24,10 @@ _ORBITS = np.array(
         [30.06992, 0.00859, 1.7700, 131.7842, 44.9648, -55.1200, 218.4595],
     ]
 )
-# In solar masses. The errors are the IAU's, as in Vallisneri et al. (2020).
+# In solar masses. The errors are the IAU's, as in enterprise's ephemeris model.
 _JUPITER_MASS = 9.5479e-4
 _MASS_ERRORS = np.array([1.55e-11, 8.17e-12, 5.72e-11, 7.96e-11])
-# 100 km, about twice what recent ephemerides differ by, as an angle at Jupiter.
+# 100 km, as an angle at Jupiter. It moves the barycentre by 0.3 microseconds.
 _ORBIT_ERROR = 100 / 299_792.458 / (_ORBITS[0, 0] * _AU)
 
 
