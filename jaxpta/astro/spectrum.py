@@ -31,7 +31,7 @@ class BinarySpectrum:
         return dict(zip(NAMES, zip(*Prior.named(), strict=True), strict=True))
 
     def __call__(self, frequencies: Float[Array, " bin"], /, *args: Any) -> Float[Array, " bin"]:
-        span_yr = 1 / (frequencies[0] * YEAR)
+        span_yr: Any = 1 / (frequencies[0] * YEAR)
         strain = characteristic_strain(frequencies, Parameters(*args), span_yr, self.physics)
         return strain_to_psd(frequencies, strain)
 

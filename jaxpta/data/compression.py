@@ -160,10 +160,12 @@ def _fits(columns: _Columns, pulsar: Pulsar, own: OwnNoise, noises: list[WhiteNo
     triangles: list[list[np.ndarray]] = [[] for _ in noises]
     log_dets = np.zeros(len(noises))
     for rows in _blocks(pulsar.toas):
-        part = pulsar.select(rows)
+        part = pulsar if len(rows) == len(pulsar.toas) else pulsar.select(rows)
         matrix = columns(part, own)
         for index, noise in enumerate(noises):
-            whitened, log_det = noise.select(rows).whiten(matrix, part)
+            whitened, log_det = (noise if part is pulsar else noise.select(rows)).whiten(
+                matrix, part
+            )
             stacked = np.vstack([*triangles[index], whitened]) if triangles[index] else whitened
             triangles[index] = [_triangle(stacked)]
             log_dets[index] += log_det

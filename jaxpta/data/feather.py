@@ -79,7 +79,7 @@ def read_pulsar(header: Header, noise: Mapping[str, Any]) -> Pulsar:
 
 
 def _design_columns(names: list[str]) -> list[str]:
-    matching = [name for name in names if re.fullmatch(r"Mmat_\d+", name)]
+    matching = filter(re.compile(r"Mmat_\d+").fullmatch, names)
     return sorted(matching, key=lambda name: int(name.removeprefix("Mmat_")))
 
 

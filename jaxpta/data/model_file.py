@@ -87,7 +87,9 @@ def _processes(table: Any, label: str) -> dict[str, Any]:
     fields = _table(table, _PROCESSES, label)
     if "dips" in fields:
         given = fields["dips"] if isinstance(fields["dips"], list) else [fields["dips"]]
-        dips = [dict.fromkeys(Dip._fields) | _table(dip, Dip._fields, label) for dip in given]
+        dips: list[Any] = [
+            dict.fromkeys(Dip._fields) | _table(dip, Dip._fields, label) for dip in given
+        ]
         fields["dips"] = [Dip(**dip) for dip in dips]
     own = checked(OwnNoise(**fields), label)
     return {name: getattr(own, name) for name in fields}

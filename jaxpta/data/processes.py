@@ -31,7 +31,7 @@ class Dip(NamedTuple):
     mjd: float
     log10_amplitude: float
     log10_days: float
-    index: float
+    index: float  # type: ignore[assignment]
 
     def delays(self, pulsar: Pulsar) -> np.ndarray:
         elapsed = pulsar.toas / DAY - self.mjd

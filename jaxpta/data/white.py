@@ -62,9 +62,10 @@ class WhiteNoise(NamedTuple):
     def whiten(self, columns: np.ndarray, pulsar: Pulsar) -> tuple[np.ndarray, float]:
         """`N^-1/2 columns` and `ln det N`."""
         weights = self.variances(pulsar.errors) ** -0.5
-        columns = columns * weights[:, None]
-        log_det = -2 * np.log(weights).sum()
-        if epochs := self.epochs(pulsar.toas):
+        epochs, log_det = self.epochs(pulsar.toas), -2 * np.log(weights).sum()
+        # Sparse products would copy columns that are not in row order.
+        columns = np.multiply(columns, weights[:, None], order="C" if epochs else "K")
+        if epochs:
             # Each epoch is now I + ecorr^2 v v', whose inverse square root is I - shrink v v'.
             rows, starts = np.concatenate(epochs), np.cumsum([0, *map(len, epochs)])
             v = scipy.sparse.csr_array((weights[rows], rows, starts), (len(epochs), len(weights)))
@@ -85,12 +86,9 @@ def parse_convention(convention: str | None) -> str | None:
 
 def entries_for(name: str, dictionary: Mapping[str, Any]) -> dict[str, Any]:
     """The entries that set this pulsar's noise. Other pulsars' and red-noise entries are left."""
-    return {
-        key: value
-        for key, value in dictionary.items()
-        if f"{key.strip()}_".casefold().startswith(f"{name}_".casefold())
-        and not _RED_KEY.fullmatch(key.strip()[len(name) + 1 :])
-    }
+    ours = re.compile(rf"\s*{re.escape(name)}(_|\s*$)", re.IGNORECASE).match
+    keys = filter(ours, dictionary)
+    return {k: dictionary[k] for k in keys if not _RED_KEY.fullmatch(k.strip()[len(name) + 1 :])}
 
 
 def is_white_key(key: str) -> bool:

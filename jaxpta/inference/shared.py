@@ -3,11 +3,12 @@
 A random walk would take too long over a free spectrum, or over a model with many parameters.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import blackjax
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -24,8 +25,8 @@ _FRESH_TRIES, _MOST_DOUBLINGS, _ACCEPTANCE = 3, 5, 0.8
 class Tuning(NamedTuple):
     """Of the Hamiltonian move. The step size adapts at the rate `gain`."""
 
-    metric: Float[Array, "shared shared"]
-    gain: Float[Array, ""]
+    metric: Float[Array | np.ndarray, "shared shared"]
+    gain: Float[Array | np.ndarray, ""]
 
 
 def redraw_bins(
@@ -52,7 +53,7 @@ def redraw_bins(
     earth = jnp.zeros_like(x) if target.root is None or latent is None else target.root @ latent
     x -= jnp.matvec(w, earth * jnp.sqrt(variances[0]).repeat(2))
 
-    def one_bin(state: tuple[Array, ...], given: tuple) -> tuple[tuple[Array, ...], None]:
+    def one_bin(state: Any, given: tuple) -> tuple[Any, None]:
         (w, x, chosen), (index, lots) = state, given
         trials, present = variances[:, index], variances[chosen[index], index]
         rows = lax.dynamic_slice_in_dim(w, 2 * index, 2, 1)
@@ -68,7 +69,7 @@ def redraw_bins(
         gains += shift * (z * before).sum() - shift**2 * (z * pull).sum() / 2
         at = jnp.argmax(jnp.where(jnp.isnan(gains), -jnp.inf, gains + priors[:, index] + lots))
         inverse = jnp.array([[c[at], -b[at]], [-b[at], a[at]]]) * added[at] / det[at]
-        weighted = sum(inverse[:, i].T[..., None] * rows[:, None, i] for i in (0, 1))
+        weighted = jnp.add(*(inverse[:, i].T[..., None] * rows[:, None, i] for i in (0, 1)))
         for i, rest in enumerate((u[at], v[at])):
             x -= shift[at] * z[:, i, None] * rows[:, i] + rest[:, None] * weighted[:, i]
             w -= rows[:, i, :, None] * weighted[:, i, None, :]

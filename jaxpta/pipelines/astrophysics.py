@@ -72,7 +72,7 @@ def fit_astro(
     else:
         if route == "spectrum":
             given, problems = free_spectrum(given, search, correlation, seed, progress)
-        observation = (given.observation if isinstance(given, Case) else given).checked()
+        observation = getattr(given, "observation", given).checked()
         fitted = _fit(AstroPosterior(observation, box, physics), scores, rng, max_draws, progress)
     given = given if isinstance(given, Case) else Case(observation)
 

@@ -48,8 +48,9 @@ class Search(NamedTuple):
         fit_missing_noise: bool = True,
     ) -> "Search":
         """What is given here overrules the `model` file, or the one that the array has."""
-        source = with_model(source, None if model is None else (model := read_model(model)))
-        file = model or getattr(source, "model", ModelFile())
+        given = None if model is None else read_model(model)
+        source = with_model(source, given)
+        file: ModelFile = given or getattr(source, "model", ModelFile())
         # One file can serve the noise analysis too.
         shared = {name: p for name, p in file.priors.items() if not is_white_key(name)}
         priors = shared | dict(priors or {})
