@@ -1,5 +1,6 @@
 """Power spectra of timing residuals."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -119,6 +120,13 @@ class SpectrumFunction:
     parameters: tuple[tuple[str, Any], ...]
 
     def __init__(self, function: Callable[..., Array], /, **priors: Any):
+        try:
+            inspect.signature(function).bind(None, **priors)
+        except TypeError as error:
+            raise InputError(
+                "A spectrum's function takes the frequencies, and then the parameters that have "
+                f"priors ({', '.join(priors)}): {error}."
+            ) from None
         pairs = ((name, tuple(p) if isinstance(p, list) else p) for name, p in priors.items())
         vars(self).update(function=function, parameters=tuple(pairs))
 

@@ -98,6 +98,8 @@ def read_free_spectrum(
     """
     path = Path(path).expanduser()
     if path.is_dir():
+        if correlation != "hd":
+            raise InputError(f"{path} holds one spectrum: there is no correlation to choose.")
         try:
             frequencies, grid, log_density = (np.load(path / f"{name}.npy") for name in _CEFFYL)
         except (OSError, EOFError, ValueError) as error:

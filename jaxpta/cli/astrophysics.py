@@ -1,6 +1,7 @@
 """`jaxpta astro` and `jaxpta astro-paper`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -85,6 +86,7 @@ def astro(
     search = {name: value for name, value in search.items() if value is not None}
     search |= {} if check_noise else {"check_noise": False}
     data: Any = case_or_file[0]
+    read = {}
     if kind == "release":
         data, search["fit_missing_noise"] = open_array(paths, *reading, file), noise is None
     elif kind == "result":
@@ -93,6 +95,7 @@ def astro(
         data = jaxpta.open_result(paths[0])
     elif kind == "free spectrum":
         data = read_free_spectrum(paths[0], search.pop("common_bins", None), correlation.lower())
+        read = {} if paths[0].is_dir() else {"correlation": correlation.lower()}
         correlation, route = "hd", None if route == "spectrum" else route
     elif kind == "table":
         data = jaxpta.astro.read_observation(paths[0], span)
@@ -108,7 +111,7 @@ def astro(
             progress=progress,
             **search,
         )
-    deliver(result, out, overwrite)
+    deliver(replace(result, settings=result.settings | read), out, overwrite)
 
 
 def _kind(name: str, paths: list[Path], positions: Path | None) -> str:

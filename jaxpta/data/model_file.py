@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxpta.data.processes import Dip, OwnNoise, checked
+from jaxpta.data.tables import read_text
 from jaxpta.data.white import parse_convention
 from jaxpta.errors import InputError, nearest
 from jaxpta.files import PathLike
@@ -59,13 +60,13 @@ def read_model(source: ModelSource | ModelFile) -> ModelFile:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError(f"it is larger than {_MOST_BYTES:,} bytes")
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+        return tomllib.loads(read_text(path, _MOST_BYTES))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error}") from error
+    except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"Cannot read {path} as TOML in UTF-8: {error}. Text, and a pulsar's name in a table's "
-            'heading, need straight double quotes: [pulsars."J1713+0747"].'
+            f"{path} is not TOML: {error}. It takes plain spaces, and straight double quotes "
+            'around text and around a pulsar in a heading: [pulsars."J1713+0747"].'
         ) from error
 
 

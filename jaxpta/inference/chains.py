@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.inference import gibbs
-from jaxpta.inference.diagnostics import MAX_R_HAT, Convergence, r_hat_and_size
+from jaxpta.inference.diagnostics import MAX_R_HAT, MOST_DIVERGENT, Convergence, r_hat_and_size
 from jaxpta.inference.hamiltonian.nuts import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
@@ -24,6 +24,8 @@ _BLOCK = 25
 _TUNING_BLOCKS = (1, 1, 1, 2)
 # A dense metric, and a mixture in many dimensions, need more.
 _GRADIENT_TUNING_BLOCKS = (1, 1, 2, 4)
+# NUTS is tuned for the first rate, or for the second if too many of its trajectories diverge.
+_ACCEPTANCES = 0.8, 0.95
 # Every parameter needs this many effective draws before its R-hat means much.
 MIN_EFFECTIVE_SIZE = 400
 
@@ -59,18 +61,18 @@ def _run_block(
             state = gibbs.init(local, shared, log_likelihoods)
             return lax.scan(lambda state, key: kernel(key, state), state, keys[2:])[0]
 
-        gradient = jnp.zeros(0)
+        gradient, divergent = jnp.zeros(0), jnp.array(False)
         if target.model.free_spectrum or target.needs_gradients:
             of_local = target.given_shared(shared, latent)
             local = sweeps(lambda local, _: of_local(local), moves_shared=False).local
             state = keys[1], target, local, shared, latent, proposals.shared
             if target.needs_gradients:
-                shared, step_size, gradient = hamiltonian(*state, step_size, tuning)
+                shared, step_size, gradient, divergent = hamiltonian(*state, step_size, tuning)
             else:
                 shared = redraw_bins(*state)
         else:
             local, shared, _ = sweeps(log_likelihoods, moves_shared=True)
-        kept = local, shared, target.values(local, shared), gradient
+        kept = local, shared, target.values(local, shared), gradient, divergent
         return _Position(local, shared, step_size), kept
 
     keys = jax.random.split(key, _BLOCK + 1)
@@ -96,9 +98,10 @@ class Chains:
         self.proposals = gibbs.Proposals(Mixture.prior(*local), Mixture.prior(*shared))
         self.rival: gibbs.Proposals | None = None
         self._metric: np.ndarray = np.eye(shared[1])
+        self._acceptance = _ACCEPTANCES[0]
         if like is not None:
             self._positions, self.proposals = list(like._positions), like.proposals
-            self._metric = like._metric
+            self._metric, self._acceptance = like._metric, like._acceptance
         self._blocks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in range(CHAINS)]
 
     def _stacked(self, field: int) -> np.ndarray:
@@ -108,6 +111,10 @@ class Chains:
     def values(self) -> np.ndarray:
         """The draws of all parameters so far. Axes: chain, draw, parameter."""
         return self._stacked(2)
+
+    @property
+    def divergences(self) -> int:
+        return int(self._stacked(4).sum())
 
     def __len__(self) -> int:
         """The number of draws in each chain."""
@@ -129,7 +136,7 @@ class Chains:
             self.proposals,
             wide,
             np.array(self.rival is not None),
-            Tuning(self._metric, np.array(gain)),
+            Tuning(self._metric, np.array(gain), np.array(self._acceptance)),
         )
         parallel_map(run, range(CHAINS))
 
@@ -151,7 +158,9 @@ class Chains:
                 draws, gradients = (np.concatenate(self._stacked(field)) for field in (1, 3))
                 self._metric = fitted_metric(draws[:, 0], np.nan_to_num(gradients))
         if self.target.needs_gradients:
-            self.extend(_BLOCK, gain=0.2)
+            if self.divergences > MOST_DIVERGENT / 2 * CHAINS * len(self):
+                self._acceptance = _ACCEPTANCES[1]
+            self.extend(2 * _BLOCK, gain=0.2)
         self._blocks = [[] for _ in range(CHAINS)]
         return self
 

@@ -10,6 +10,8 @@ from numpyro import diagnostics
 
 MAX_R_HAT = 1.01
 MAX_PARETO_K = 0.7
+# A few divergent trajectories cost nothing. More than this share show a region that chains avoid.
+MOST_DIVERGENT = 0.005
 
 
 class Estimate(NamedTuple):

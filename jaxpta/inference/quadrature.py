@@ -77,6 +77,11 @@ def _check(model: Model, error: float) -> None:
             "Quadrature needs a model without cross terms, such as common=[] or "
             "[Process('curn')]. Use jaxpta.temper for this one."
         )
+    if (own := max(map(len, _groups(model)[:-1]))) > 3:
+        raise InputError(
+            f"Quadrature takes at most 3 free parameters for a pulsar, and one has {own}. "
+            "Fix the others with priors=, or use jaxpta.temper."
+        )
     if len(common := _groups(model)[-1]) > 2:
         raise InputError(
             f"Quadrature takes at most 2 free common parameters, and the model has {len(common)}. "

@@ -19,14 +19,15 @@ from jaxpta.inference.target import Target
 
 # Neighbouring bins trade power, so one pass over them leaves a draw like the last.
 _CANDIDATES, _PASSES = 32, 4
-_FRESH_TRIES, _MOST_DOUBLINGS, _ACCEPTANCE = 3, 5, 0.8
+_FRESH_TRIES, _MOST_DOUBLINGS = 3, 5
 
 
 class Tuning(NamedTuple):
-    """Of the Hamiltonian move. The step size adapts at the rate `gain`."""
+    """Of the Hamiltonian move. The step size adapts to this `acceptance`, at the rate `gain`."""
 
     metric: Float[Array | np.ndarray, "shared shared"]
     gain: Float[Array | np.ndarray, ""]
+    acceptance: Float[Array | np.ndarray, ""]
 
 
 def redraw_bins(
@@ -90,8 +91,8 @@ def hamiltonian(
     mixture: Mixture,
     step_size: Array,
     tuning: Tuning,
-) -> tuple[Array, Array, Array]:
-    """A few fresh proposals, then BlackJAX's NUTS. It returns the step size and gradient too."""
+) -> tuple[Array, Array, Array, Array]:
+    """A few fresh proposals, then BlackJAX's NUTS. With the step size, gradient and divergence."""
     log_likelihood = target.given_local(local, shared, latent)
     fresh_key, pick_key = jax.random.split(key)
     candidates, priors, lots = gibbs.candidates(fresh_key, mixture, shared, 1 + _FRESH_TRIES)
@@ -104,5 +105,5 @@ def hamiltonian(
     state, info = blackjax.nuts.build_kernel()(
         pick_key, state, log_density, step_size, tuning.metric, _MOST_DOUBLINGS
     )
-    step_size *= jnp.exp(tuning.gain * (info.acceptance_rate - _ACCEPTANCE))
-    return state.position[None], step_size, state.logdensity_grad
+    step_size *= jnp.exp(tuning.gain * (info.acceptance_rate - tuning.acceptance))
+    return state.position[None], step_size, state.logdensity_grad, info.is_divergent

@@ -8,11 +8,9 @@ import numpy as np
 from jaxpta.data import BinnedArray, Prepared
 from jaxpta.errors import InputError
 from jaxpta.likelihood.own import OwnBins
+from jaxpta.likelihood.parameters import ABSENT
 from jaxpta.likelihood.process import Process
 from jaxpta.spectra import LOG10_PSD_RANGE, PowerLaw, log10_amplitude
-
-# A pulsar that lacks a process which others have holds its place with fixed parameters named so.
-ABSENT = "(absent) "
 
 RED_NOISE = {"log10_A": (-20.0, -11.0), "gamma": (0.0, 7.0)}
 # EPTA's range. The same DM noise has an amplitude 43 times larger in TempoNest's units.

@@ -13,11 +13,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpta.data import AnyArray, BinnedArray, prepare
 from jaxpta.errors import InputError, require_float64
 from jaxpta.likelihood.binned import BinnedKernel
-from jaxpta.likelihood.defaults import ABSENT, default_priors, local_priors
+from jaxpta.likelihood.defaults import default_priors, local_priors
 from jaxpta.likelihood.layout import build_kernel, ceilings
 from jaxpta.likelihood.modes import Modes
 from jaxpta.likelihood.own import OwnBins, own_bins
-from jaxpta.likelihood.parameters import ParameterSpace
+from jaxpta.likelihood.parameters import ABSENT, ParameterSpace
 from jaxpta.likelihood.process import Process, bins_by_label
 from jaxpta.priors import Prior
 from jaxpta.sky import off_diagonal

@@ -135,7 +135,9 @@ class NoiseModel:
         for (name, (family, _)), value in zip(self.defaults.items(), values.tolist(), strict=True):
             key = name.removesuffix(family) + family.replace("chrom_gp", f"cn_{index}_gp")
             found[key] = value
-        return found | dict.fromkeys(self.unused, 1.0) | self.own.entries(self.name)
+        red = self.spectra["red_noise"].bins if "red_noise" in self.spectra else 0
+        own = self.own if red == USUAL_BINS else self.own._replace(red_bins=red)
+        return found | dict.fromkeys(self.unused, 1.0) | own.entries(self.name)
 
 
 def chosen_priors(

@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 from jaxpta.errors import InputError, nearest
 from jaxpta.priors import Fixed, JointPrior, Normal, as_prior
 
+# A pulsar that lacks a process which others have holds its place with fixed parameters named so.
+ABSENT = "(absent) "
 # Above this amplitude, a covariance can be singular to rounding.
 _LOUDEST = -8.0
 
@@ -33,7 +35,12 @@ class ParameterSpace:
     ) -> "ParameterSpace":
         """`defaults` has each parameter's family and prior; `given` overrules by name or family."""
         known = {*defaults, *(family for family, _ in defaults.values())}
+        known = {name for name in known if not name.startswith(ABSENT)}
         for key in given:
+            if ABSENT + key in defaults:
+                raise InputError(
+                    f"There is a prior for {key!r}, but that pulsar has no such noise."
+                )
             if key not in known:
                 raise InputError(
                     f"There is a prior for {key!r}, but no such parameter. "

@@ -1,6 +1,7 @@
 """From timing data to the 18 parameters: through the timing likelihood, or a free spectrum."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,16 @@ from jaxpta.astro import Physics, Prior, SpectrumPosterior, TimingData
 from jaxpta.astro.prior import NAMES
 from jaxpta.astro.spectrum import ScoredSpectrum
 from jaxpta.data import AnyArray
-from jaxpta.errors import InputError
+from jaxpta.data.model_file import read_model
+from jaxpta.data.processes import MAX_BINS
+from jaxpta.errors import InputError, require_count
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
 from jaxpta.inference.diagnostics import Convergence, r_hat_and_size
 from jaxpta.inference.ratios import Whitener
 from jaxpta.pipelines import evidences
 from jaxpta.pipelines.astro_posterior import EFFECTIVE_SIZE, Fitted
 from jaxpta.pipelines.detection import detect
-from jaxpta.pipelines.search import Search
+from jaxpta.pipelines.search import Search, overruled
 from jaxpta.priors import Uniform
 from jaxpta.results import Detection
 from jaxpta.running import Progress
@@ -24,13 +27,19 @@ from jaxpta.spectra import YEAR
 
 
 def restated(data: AnyArray | Detection, search: Mapping[str, Any]) -> tuple[AnyArray, dict]:
-    """The array, and the options of a search. A stored result lends its bins and noise priors."""
+    """The array, and the options of a search. A stored result lends the bins and noise priors that
+    neither they nor their model file set."""
+    options = {name: value for name, value in search.items() if value is not None}
     if not isinstance(data, Detection):
-        return data, dict(search)
+        return data, options
+    file = read_model(options.get("model", {}))
     own = {name: p for name, p in data.priors.items() if name not in data.common.values()}
-    stored = {"common_bins": data.settings["common_bins"], "priors": own, "check_noise": False}
-    stored["red_bins"] = data.settings["red_bins"]
-    return data.array, stored | {key: v for key, v in search.items() if v is not None}
+    file = file._replace(
+        common={"bins": data.settings["common_bins"], **file.common},
+        priors=overruled(own, file.priors),
+    )
+    stored = {"red_bins": data.settings["red_bins"], "check_noise": False}
+    return data.array, stored | options | {"model": file}
 
 
 def free_spectrum(
@@ -38,15 +47,20 @@ def free_spectrum(
     search: Mapping[str, Any],
     correlation: str,
     seed: int,
+    max_draws: int,
     progress: Progress,
-) -> tuple[SpectrumPosterior, list[str]]:
-    """That of a stored search or of a new one, and any reasons why it has not converged."""
-    bins = search.get("common_bins")
-    if not (isinstance(data, Detection) and data.spectrum == "free") or (bins or 0) > len(
-        data.common
-    ):
+) -> tuple[SpectrumPosterior, Detection]:
+    """That of a stored search, if the options ask for nothing else, or of a new one."""
+    if (bins := search.get("common_bins")) is not None:
+        require_count("common_bins", bins, 1, MAX_BINS)
+    stored = isinstance(data, Detection) and data.spectrum == "free"
+    if not (stored and search.keys() <= {"common_bins"} and (bins or 0) <= len(data.common)):  # type: ignore[union-attr]
         array, options = restated(data, search)
-        data = detect(array, 0, seed, spectrum="free", progress=progress, **options)
+        options |= {"spectrum": "free", "max_draws": max_draws, "progress": progress}
+        fitted = getattr(data, "fitted_noise", {})
+        data = detect(array, 0, seed, **options)
+        data = replace(data, fitted_noise=data.fitted_noise or fitted)
+    assert isinstance(data, Detection)
     names, posterior = list(data.common.values())[:bins], getattr(data, correlation)
     first, *others = {data.priors[name] for name in names}
     if others or not isinstance(first, Uniform):
@@ -56,7 +70,12 @@ def free_spectrum(
     frequencies = np.arange(1, len(names) + 1) / data.array.span
     points = np.array([posterior.column(name).ravel() for name in names])
     found = SpectrumPosterior.of(frequencies, points, posterior.weights.ravel(), first)
-    return found, [f"The free spectrum: {problem}" for problem in data.problems]
+    return found, data
+
+
+def white_noise(source: Any) -> dict[str, str]:
+    """What a fit's diagnostics say if the white noise of its search or detection was fitted."""
+    return {"white_noise": "fitted"} if getattr(source, "fitted_noise", None) else {}
 
 
 def fit_timing(
@@ -79,7 +98,7 @@ def fit_timing(
     chains, budget = sampled.chains, max_draws * sampled.convergence.passed
     found = evidences.fast(sampled, Whitener(model), rng.spawn(2), budget, progress)
     draws, ln_evidence = chains.values, found.ln_bf_curn_noise
-    if correlated:
+    if correlated and budget:
         found = evidences.with_own_chains(found, chains, rng, EFFECTIVE_SIZE, budget, progress)
         draws, ln_evidence = found.draws, found.ln_bf_hd_noise
     scores, problems = draws[..., -len(NAMES) :], sampled.problems + found.problems
@@ -91,7 +110,8 @@ def fit_timing(
     diagnostics |= {
         f"ln_bf_hd_curn{k}": v for k, v in zip(("", "_error"), found.ln_bf_hd_curn, strict=True)
     }
-    diagnostics["white_noise"] = "fitted" if search.fitted_noise else "given"
+    diagnostics |= white_noise(search) | white_noise(data)
+    diagnostics["divergences"] = found.diagnostics.get("hd_divergences", chains.divergences)
     span, bins = search.array.span, np.arange(1, model.common_bins + 1)
     return TimingData(bins / span, span / YEAR), Fitted(
         scores,

@@ -16,7 +16,7 @@ from jaxpta.errors import InputError, announced, require_count, require_seed
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.pipelines.astro_posterior import EFFECTIVE_SIZE, AstroPosterior, Fitted
-from jaxpta.pipelines.astro_timing import fit_timing, free_spectrum
+from jaxpta.pipelines.astro_timing import fit_timing, free_spectrum, white_noise
 from jaxpta.results import AstroFit, Detection, Significance
 from jaxpta.results.posterior import Posterior
 from jaxpta.running import Progress, package_versions, silent
@@ -59,6 +59,7 @@ def fit_astro(
     data = data.detection if isinstance(data, Significance) else data
     route, correlation = _route(data, route, correlation, search)
     problems: list[str] = []
+    noted: dict[str, str] = {}
     posterior = AstroPosterior(None, box, physics)
     progress("Searching the prior", 0.0)
     scores = posterior.prior_scores(rng)
@@ -71,7 +72,12 @@ def fit_astro(
         )
     else:
         if route == "spectrum":
-            given, problems = free_spectrum(given, search, correlation, seed, progress)
+            # The free spectrum's chains are cheaper, and need more draws.
+            given, found = free_spectrum(given, search, correlation, seed, 2 * max_draws, progress)
+            problems, noted = (
+                [f"The free spectrum: {p}" for p in found.problems],
+                white_noise(found),
+            )
         observation = getattr(given, "observation", given).checked()
         fitted = _fit(AstroPosterior(observation, box, physics), scores, rng, max_draws, progress)
     given = given if isinstance(given, Case) else Case(observation)
@@ -114,6 +120,7 @@ def fit_astro(
             "largest_r_hat": float(convergence.r_hat.max()),
             "smallest_effective_size": float(convergence.effective_size.min()),
             **fitted.diagnostics,
+            **noted,
         },
         problems=announced(problems + fitted.problems),
         versions=package_versions(),

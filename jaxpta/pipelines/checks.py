@@ -82,7 +82,8 @@ class _Checks:
         noise too much for that, so its mean is then taken off the data, which are sampled again.
         """
         first = base = self._base(kind)
-        known, offset = np.zeros(delay.shapes.shape[1]), Estimate(0.0, 0.0)
+        known, mixed = np.zeros(delay.shapes.shape[1]), math.isfinite(first.ln_evidence.error)
+        offset = Estimate(0.0, 0.0 if mixed else math.inf)
         for _ in range(_MOST_ROUNDS):
             ratio, known, reliable = _mean_ratio(delay, kind, base, known)
             total = ratio.plus(offset)

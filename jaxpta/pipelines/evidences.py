@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxpta.inference.chains import Chains
+from jaxpta.inference.chains import CHAINS, Chains
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.diagnostics import Convergence, Estimate
+from jaxpta.inference.diagnostics import MOST_DIVERGENT, Convergence, Estimate
 from jaxpta.inference.evidence import log_evidence, rough_log_evidence
 from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.inference.mixture import Mixture
@@ -95,7 +95,10 @@ def _unmixed(chains: Chains, convergence: Convergence) -> list[str]:
         f"{r_hat[worst]:.3f} for {names[worst]}, and {names[fewest]} has "
         f"{sizes[fewest]:.0f} effective draws. Raise --max-draws."
     )
-    return [] if passed else [problem]
+    problems, count = [] if passed else [problem], CHAINS * len(chains)
+    if chains.divergences > MOST_DIVERGENT * count:
+        problems.append(f"{chains.divergences} of {count} trajectories diverged.")
+    return problems
 
 
 def fast(
@@ -155,6 +158,7 @@ def with_own_chains(
     convergence = own.converge(size, max_draws, progress, stage)
     figures = {
         "hd_draws_per_chain": len(own),
+        "hd_divergences": own.divergences,
         "hd_largest_r_hat": float(convergence.r_hat.max()),
         "hd_smallest_effective_size": float(convergence.effective_size.min()),
     }

@@ -11,6 +11,7 @@ import numpy as np
 from jaxpta.data import AnyArray, PulsarArray
 from jaxpta.data.processes import MAX_BINS, USUAL_BINS
 from jaxpta.errors import InputError, announced, require_count, require_float64, require_seed
+from jaxpta.inference.diagnostics import MOST_DIVERGENT
 from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.likelihood.noise import noise_likelihood, whitened_residuals
 from jaxpta.likelihood.noise_model import NoiseModel, chosen_priors
@@ -23,8 +24,6 @@ from jaxpta.running import Progress, package_versions, parallel_map, silent, sin
 from jaxpta.spectra import DAY
 
 MAX_DRAWS = 5000
-# A divergent path is rejected, so a few cost nothing. Many show a region that the chains avoid.
-_MOST_DIVERGENT = 0.005
 
 _Found = TypeVar("_Found")
 
@@ -178,6 +177,6 @@ def _notes(model: NoiseModel) -> list[str]:
 def _problems(name: str, found: PulsarNoise) -> list[str]:
     problems = shortfalls(found.convergence, found.free, EFFECTIVE_SIZE)
     divergent, count = found.diagnostics["divergences"], found.posterior.log_weights.size
-    if divergent > _MOST_DIVERGENT * count:
+    if divergent > MOST_DIVERGENT * count:
         problems.append(f"{name}: {divergent} of {count} trajectories diverged.")
     return problems

@@ -19,7 +19,7 @@ from jaxpta.spectra import power_law
 
 # Of red, DM and chromatic noise at each start: either of the first two may be the steep one.
 _SLOPES = ((4.0, 2.0, 2.0), (1.5, 4.0, 1.0))
-_ROUNDS, _WORTHWHILE = 4, 0.01
+_ROUNDS, _WORTHWHILE = 20, 0.01
 # A fit presses on an edge if ln L would gain this much from a factor e, or a slope of 1, beyond it.
 _PRESSURE = 3.0
 _SPOILED = -1e60

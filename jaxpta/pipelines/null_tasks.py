@@ -126,7 +126,9 @@ class Nulls:
         red_bins, names = found.settings["red_bins"], self.whitener.model.space.names
         truth = dict(zip(names, rng.choice(self.pool.draws), strict=True))
         seed = int(rng.integers(2**63))
-        data = simulate_like(found.array, truth, [found.process("curn")], red_bins, seed)
+        data = simulate_like(
+            found.array, truth, [found.process("curn")], red_bins, seed, found.priors
+        )
         whitener = Whitener(replace(found, array=data).model())
         sampled = Sampled.of(whitener.model, rng, MIN_EFFECTIVE_SIZE, MAX_DRAWS)
         if sampled.problems:

@@ -16,10 +16,18 @@ from jaxpta.errors import InputError, MissingNoise, require_between
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines.noise import best_noise
 from jaxpta.running import Progress
-from jaxpta.spectra import LOG10_PSD_RANGE, FreeSpectrum, Spectrum, named_spectrum
+from jaxpta.spectra import (
+    LOG10_PSD_RANGE,
+    BrokenPowerLaw,
+    FreeSpectrum,
+    PowerLaw,
+    Spectrum,
+    named_spectrum,
+)
 
 # Each bin's update works on a square matrix of all the bins.
 _MOST_FREE_BINS = 100
+_SLOPED: dict[type, str] = {PowerLaw: "power-law", BrokenPowerLaw: "broken"}
 
 
 class Search(NamedTuple):
@@ -53,12 +61,22 @@ class Search(NamedTuple):
         file: ModelFile = given or getattr(source, "model", ModelFile())
         # One file can serve the noise analysis too.
         shared = {name: p for name, p in file.priors.items() if not is_white_key(name)}
-        priors = shared | dict(priors or {})
-        common = {"bins": common_bins, "spectrum": spectrum, "gamma": gamma}
-        common = {**file.common, **{key: v for key, v in common.items() if v is not None}}
+        priors = overruled(shared, priors or {})
+        spectrum, gamma = _by_name(spectrum, gamma)
+        # The file's slope is for a spectrum that has one, and yields to a prior that is given here.
+        common = dict(file.common)
+        slopeless = spectrum is not None and str(spectrum).lower() not in _SLOPED.values()
+        if slopeless or "gw_gamma" in priors.keys() - shared.keys():
+            common.pop("gamma", None)
+        if gamma is not None and "gw_gamma" in shared:
+            del priors["gw_gamma"]
+        options = {"bins": common_bins, "spectrum": spectrum, "gamma": gamma}
+        common |= {name: value for name, value in options.items() if value is not None}
         spectrum, gamma = common.get("spectrum", "power-law"), _slope(common.get("gamma"), priors)
         if isinstance(spectrum, FreeSpectrum):
-            common.setdefault("bins", spectrum.bins)
+            if common_bins not in (None, spectrum.bins):
+                raise InputError(f"common_bins is {common_bins}, and the spectrum is {spectrum}.")
+            common["bins"], spectrum = spectrum.bins, "free" if spectrum.unit == "rho" else spectrum
         wanted = {"common_bins": common.get("bins")}
         usual, (bins,) = settled_bins(source, red_bins, wanted)
         process = Process("hd", bins, _spectrum(spectrum, bins, gamma))
@@ -88,6 +106,21 @@ class Search(NamedTuple):
     def on(self, array: Prepared) -> Model:
         """The same model of other data."""
         return Model(array, [self.process], self.model.red_bins, self.model.priors)
+
+
+def overruled(priors: Mapping[str, Any], by: Mapping[str, Any]) -> dict[str, Any]:
+    """A family in `by` also replaces those of its members that `priors` names."""
+    families = tuple(f"_{name}" for name in by)
+    return {name: prior for name, prior in priors.items() if not name.endswith(families)} | dict(by)
+
+
+def _by_name(spectrum: Any, gamma: Any) -> tuple[Any, Any]:
+    """A power law's name and slope, under which a result can be stored and restored."""
+    if type(spectrum) not in _SLOPED:
+        return spectrum, gamma
+    if None not in (gamma, spectrum.gamma):
+        raise InputError("gamma is given twice: as an option, and in the spectrum.")
+    return _SLOPED[type(spectrum)], spectrum.gamma if gamma is None else gamma
 
 
 def _slope(gamma: Any, priors: Mapping[str, Any]) -> float | None:

@@ -73,16 +73,17 @@ class AstroFit(Result):
         observation = self.case.observation
         if isinstance(observation, UpperLimit):
             return [STAND_IN]
+        notes = []
+        if "white_noise" in self.diagnostics:
+            notes.append("The data came with no noise dictionary, so their white noise was fitted.")
         if isinstance(observation, TimingData):
-            fitted = "The data came with no noise dictionary, so their white noise was fitted."
-            return [fitted] * (self.diagnostics["white_noise"] == "fitted")
+            return notes
         bins, chi2 = len(observation.frequencies), -2 * self.diagnostics["best_log_likelihood"]
         if isinstance(observation, SpectrumPosterior):
             chi2 += 2 * observation.log_ratios.max(axis=1).sum()
-        poor = chi2 > bins + 5 * np.sqrt(2 * bins)
-        return [f"The model does not fit: at best, chi^2 is {chi2:.0f} for {bins} bins."] * bool(
-            poor
-        )
+        if chi2 > bins + 5 * np.sqrt(2 * bins):
+            notes.append(f"The model does not fit: at best, chi^2 is {chi2:.0f} for {bins} bins.")
+        return notes
 
     @cached_property
     def samples(self) -> dict[str, np.ndarray]:

@@ -113,6 +113,8 @@ class Detection(Result):
         fitted = (
             "The data came with no noise dictionary, so each pulsar's white noise was fitted, "
             "and is held at its best fit (noise.json). `jaxpta noise` shows its posterior."
+        ) + " DM noise is in the model where the data can measure it." * any(
+            "_dm_gp_" in key for key in self.fitted_noise
         )
         skipped = "Ephemeris errors were not checked: that needs the TOAs, not a compressed array."
         unchecked = bool(self.checks) and "hd_plus_ephemeris" not in self.checks

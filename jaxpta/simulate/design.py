@@ -14,6 +14,7 @@ from jaxpta.astro import Parameters
 from jaxpta.data import BinnedArray, Prepared, PulsarArray, compress, load
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.data.tables import read_columns, read_text
+from jaxpta.data.white import white_entries
 from jaxpta.errors import InputError, nearest, require_count, require_seed
 from jaxpta.files import PathLike
 from jaxpta.simulate.arrays import simulated_names
@@ -28,7 +29,7 @@ MAX_CELLS, MAX_DRAWS = 1_000_000, 10_000
 
 _MOST_WEEKS = 10_000
 _STUDY = {"realisations": 10, "seed": 0, "error": 0.3, "max_draws": MAX_DRAWS}
-_READING = "noise_file", "par_units", "ephemeris", "clocks", "positions"
+_READING = "noise_file", "convention", "par_units", "ephemeris", "clocks", "positions"
 _ARRAY: dict[str, Any] = dict.fromkeys(
     ["pulsars", "table", "data", "error_ns", "samples", *_READING]
 )
@@ -135,11 +136,17 @@ class _RealArray:
         if not isinstance(array := load(path, noise_file, **options), PulsarArray):
             raise InputError(f"{path} is a saved array. data must name files of TOAs.")
         require_count("The number of pulsars", len(array), 2, MAX_PULSARS)
-        pulsars = [replace(p, residuals=np.zeros(len(p.toas))) for p in array]
-        self._array, self.band = PulsarArray.from_pulsars(pulsars), band_of(array.span, WEEK)
+        for misfit in compress(array).noise_problems:
+            if "--convention" in misfit:
+                raise InputError(misfit.replace("--convention", "the key convention ="))
+        pulsars = [
+            replace(p, residuals=np.zeros(len(p.toas)), noise=white_entries(p)) for p in array
+        ]
+        self._array = PulsarArray.from_pulsars(pulsars, array.convention)
+        self.band = band_of(array.span, WEEK)
         self.typical = float(np.median([np.median(pulsar.errors) for pulsar in pulsars]))
         fields = ((p.position, p.toas, p.errors, p.design, p.backends, p.noise) for p in pulsars)
-        self.digest = _digest(*(field for row in fields for field in row))
+        self.digest = _digest(*(field for row in fields for field in row), array.convention)
 
     def observe(
         self, noise: float, rng: np.random.Generator, *sky: Any, **options: Any
@@ -154,8 +161,9 @@ def _array(given: Any, folder: Path) -> WeeklyArray | _RealArray:
     settings = _filled(given, _ARRAY)
     used = {key for key, value in settings.items() if value is not None}
     if used - {*_READING} == {"data"}:
-        files = {key: _path(folder, settings[key]) for key in used - {"par_units"}}
-        return _RealArray(files.pop("data"), **files, par_units=settings["par_units"])
+        words = {key: settings[key] for key in ("convention", "par_units")}
+        files = {key: _path(folder, settings[key]) for key in used - words.keys()}
+        return _RealArray(files.pop("data"), **files, **words)
     if used - {"samples"} not in [{"pulsars"}, {"pulsars", "error_ns"}, {"table"}]:
         raise InputError("give pulsars (with error_ns and samples), table (with samples), or data.")
     return WeeklyArray(settings, folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,15 +27,16 @@ def simulate_like(
     common: Sequence[Process] = (),
     red_bins: int | None = None,
     seed: int = 0,
+    priors: Mapping[str, Any] | None = None,
 ) -> Prepared:
-    """New data for the same observations, drawn from `Model(array, common, red_bins)`.
+    """New data for the same observations, from `Model(array, common, red_bins, priors)`.
 
     The times, fixed white noise and timing models stay those of `array`, but not its residuals.
     """
     small = prepare(array, red_bins, bins_by_label(common))[0]
     if isinstance(small, CompressedArray):
         small = replace(small, misfits=("",) * len(small))
-    model, rng = Model(small, common, red_bins), np.random.default_rng(seed)
+    model, rng = Model(small, common, red_bins, priors), np.random.default_rng(seed)
     values = model.space.complete(model.parameters(parameters))
     own = np.repeat(model.variances(values, share=0.0), 2, axis=-1)
     coefficients = draw_coefficients(rng, np.asarray(own), np.eye(len(small)))

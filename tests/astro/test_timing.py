@@ -107,3 +107,10 @@ def test_each_route_gives_what_weighting_the_prior_does(route, tmp_path):
         assert abs(fit.ln_evidence.value - exact) < 4 * fit.ln_evidence.error + 0.05
     fit.save(tmp_path)
     np.testing.assert_equal(flattened(jaxpta.open_result(tmp_path)), flattened(fit))
+
+
+@pytest.mark.slow
+def test_too_few_draws_give_an_unconverged_result():
+    array = jaxpta.simulate_array(pulsars=3).array
+    with pytest.warns(jaxpta.ConvergenceWarning, match="have not mixed"):
+        assert not jaxpta.fit_astro(array, common_bins=3, red_bins=3, max_draws=25).converged

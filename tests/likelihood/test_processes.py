@@ -10,8 +10,9 @@ import scipy.linalg
 import jaxpta
 from jaxpta.data import compression
 from jaxpta.data.model_file import read_model
+from jaxpta.simulate.design import _RealArray
 from tests import oracles
-from tests.builders import array_of, make_pulsar
+from tests.builders import array_of, make_pulsar, write_feather
 
 DIP = {"mjd": 56500.0, "log10_amplitude": -5.7, "log10_days": 2.3, "index": 1.0}
 A, B, C = "J0000+1000", "J0100+1000", "J0200+1000"
@@ -183,3 +184,18 @@ def test_simulated_data_have_the_dm_noise_of_the_model():
     covariance = np.eye(len(phi)) + small.basis[0] * phi @ small.basis[0].T
     data = np.array([jaxpta.simulate_like(small, values, common, 5, s).data[0] for s in range(12)])
     assert np.mean(data * np.linalg.solve(covariance, data.T).T) == pytest.approx(1, abs=0.25)
+
+
+def test_a_study_takes_only_the_white_noise_of_a_release(tmp_path):
+    for pulsar in pulsars():
+        write_feather(pulsar, tmp_path / f"{pulsar.name}.feather", freqs=pulsar.radio_frequencies)
+    small = jaxpta.compress(_RealArray(tmp_path, convention="temponest")._array)
+    assert small.is_plain and not small.data.any()
+
+
+def test_what_cannot_apply_to_these_processes_is_refused():
+    array = array_of(*pulsars())
+    with pytest.raises(jaxpta.InputError, match="has no such noise"):
+        jaxpta.Model(array, priors={f"{B}_dm_gp_gamma": 2})
+    with pytest.raises(jaxpta.InputError, match="at most 3 free parameters"):
+        jaxpta.quadrature_evidence(jaxpta.Model(array))

@@ -126,3 +126,21 @@ def test_data_without_noise_values_get_their_best_fit_and_say_so(detection, tmp_
 def test_options_that_do_not_go_together_are_refused(simulation, options, words):
     with pytest.raises(jaxpta.InputError, match=words):
         jaxpta.detect(simulation, **options)
+
+
+def test_options_overrule_the_model_file(simulation):
+    def search(**options):
+        file = {"common": {"gamma": "13/3", "bins": 5}, "priors": {"SIM0_red_noise_gamma": 2}}
+        return Search.of(simulation.array, silent, model=file, **options)
+
+    priors = search().model.priors
+    assert (priors["gw_gamma"].value, priors["SIM0_red_noise_gamma"].value) == (13 / 3, 2)
+    priors = search(priors={"red_noise_gamma": 4, "gw_gamma": (1, 2)}).model.priors
+    assert (priors["gw_gamma"].high, priors["SIM0_red_noise_gamma"].value) == (2, 4)
+    for spectrum, expected in [
+        ("free", ("free", None, 5)),
+        (jaxpta.FreeSpectrum(2, "rho"), ("free", None, 2)),
+        (jaxpta.PowerLaw(3), ("power-law", 3, 5)),
+    ]:
+        settings = search(spectrum=spectrum).settings
+        assert (settings["spectrum"], settings["gamma"], settings["common_bins"]) == expected
