@@ -19,8 +19,9 @@ from jaxpta.running import parallel_map
 _INNER = 32
 _OUTER_BATCH = 32
 _MAX_CALLS = 400_000
-# The variance of the log-weights that the pulsars' integrals may add.
-_INNER_VARIANCE = 0.3
+# The variance of the log-weights that the pulsars' integrals may add. A free spectrum's own weights
+# scatter so much that more draws of it are the better buy.
+_INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
 
 
 @jax.jit
@@ -74,7 +75,8 @@ def log_evidence(
         return np.array(parallel_map(lambda s: _log_weights(s, repeats, target, proposals), seeds))
 
     repeats, budget = 1, max(_MAX_CALLS, 40 * max_draws)
-    while repeats < 64 and np.median(batch(4, repeats)[:, 1]) > _INNER_VARIANCE:
+    allowed = _FREE_INNER_VARIANCE if target.model.free_spectrum else _INNER_VARIANCE
+    while repeats < 64 and np.median(batch(4, repeats)[:, 1]) > allowed:
         repeats *= 2
     log_weights = batch(_OUTER_BATCH, repeats)[:, 0]
     while True:

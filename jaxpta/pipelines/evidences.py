@@ -114,7 +114,9 @@ def fast(
     With `only_to`, just the Bayes factors are wanted, to that error, and not the posterior.
     """
     (chains, quiet, _), (integrating, weighting) = sampled, rngs
-    error, noise_error = only_to or _ERROR, only_to or _NOISE_ERROR
+    # A free spectrum's evidences move by more than this with the edge of each bin's prior.
+    slack = 2 if whiten.model.free_spectrum else 1
+    error, noise_error = only_to or slack * _ERROR, only_to or slack * _NOISE_ERROR
     progress(stage := "Evidence against noise", 0.0)
     chains.refit()
     curn = log_evidence(chains.target, chains.proposals, integrating, noise_error / 1.5, max_draws)
