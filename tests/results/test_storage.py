@@ -95,6 +95,16 @@ def test_files_of_format_1_open():
     np.testing.assert_array_equal(jaxpta.load(STORED / "array-1.npz").basis, result.array.basis)
 
 
+def test_files_of_format_2_open_with_their_processes():
+    """The run was cut short, to keep the file small."""
+    result, array = jaxpta.open_result(STORED / "result-2.nc"), jaxpta.load(STORED / "array-2.npz")
+    assert array.processes == result.array.processes
+    assert array.processes[2].dips[0].mjd == 56500
+    assert result.noise_model["J0000+1000"].endswith("DM noise in TempoNest's units on 9 bins")
+    assert result.bands["hd"].shape == (3, 2)
+    assert abs(result.model("curn").log_likelihood(result.curn.draws[0, 0]) - 42.265085) < 1e-5
+
+
 def test_an_evenly_sampled_array_of_format_1_opens():
     array = jaxpta.load(STORED / "binned-1.npz")
     assert (array.names, array.cadence) == (("SIM0", "SIM1"), 604800)
