@@ -1,6 +1,7 @@
 """What the columns of residual and position tables may be called, and the units in those names."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -18,10 +19,11 @@ _MEGAHERTZ = {"hz": 1e-6, "khz": 1e-3, "mhz": 1.0, "ghz": 1e3}
 _STEMS = {
     "pulsar": "(pulsar|psr|source)(_?name)?|psrj|j?name",
     "mjd": "((toa|time|epoch|date|bat|barycentric)_)?mjds?(_(d|days?|tdb|bat))?",
-    "backend": "backend(_flags?|_name)?|system|sys|group",
+    "backend": "((receiver|rcvr|front_?end)_(and_)?)?back_?end(_flags?|_name|_receiver)?"
+    "|(observing_)?system|sys|group",
     "error": "((toa|residual|resid|res)_?)?(errors?|errs?|uncertainty|unc|sigma)",
     "residual": "(post_?fit_|timing_)?(residuals?|resids?|res)",
-    "frequency": "((radio|obs|observing)_?)?(frequency|freqs?)",
+    "frequency": "((radio|obs(erving|erved)?|cent(re|er|ral)|ctr|sky)_?){0,2}(frequency|freqs?)",
     "ra": "(raj?|right_ascension)(_?j?2000)?",
     "dec": "(decj?|dej?|declination)(_?j?2000)?",
 }
@@ -43,6 +45,8 @@ _UNITS: dict[str, Mapping[str, float | str]] = {
     "dec": _ANGLES | dict.fromkeys(["dms", "d_m_s", "dd_mm_ss"], "deg"),
 }
 _EXAMPLES = {"frequency": "MHz, GHz or Hz", "ra": "deg, hours or rad", "dec": "deg or rad"}
+# The optional columns, and words that give away one of them under a name that is not known.
+_HINTS = {"frequency": "freq|[mg]hz", "backend": "back_?end|receiver|rcvr"}
 
 
 class Column(NamedTuple):
@@ -54,6 +58,20 @@ class Column(NamedTuple):
 
 def quantity_of(name: str) -> str | None:
     return next((key for key, pattern in _PATTERNS.items() if pattern.fullmatch(name)), None)
+
+
+def warn_of_unread(table: Table) -> None:
+    """Without these columns a table still loads, but its timing model lacks DM or the jumps."""
+    known = set(map(quantity_of, table.names))
+    for quantity, hint in _HINTS.items():
+        for name in table.names:
+            if quantity not in known and not quantity_of(name) and re.search(hint, name):
+                better = "frequency_mhz" if quantity == "frequency" else quantity
+                warnings.warn(
+                    f"{table.path}: the column {name!r} is not read. If it is each TOA's "
+                    f"{quantity}, name it like {better}.",
+                    stacklevel=6,  # the caller of `load`
+                )
 
 
 def column_of(table: Table, quantity: str) -> Column | None:

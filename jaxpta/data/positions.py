@@ -14,6 +14,12 @@ LAYOUT = "a header with pulsar, ra_deg and dec_deg (or ra and dec, as 19:09:47.4
 _SEXAGESIMAL = re.compile(
     r"([-+]?)(\d+)[:hd° ] *(\d+(?:\.\d*)?)(?:[:m'\u2032 ] *(\d+(?:\.\d*)?))?[ms'\"\u2032\u2033]*"
 )
+# A spreadsheet takes 17:13:49.5 for a time of day, and saves what it shows: 13:49.5.
+_CLIPPED = re.compile(r"[0-5]?\d:[0-5]\d\.\d+")
+_NAME = re.compile(r"([BJ])([01]\d|2[0-3])([0-5]\d)([-+])([0-8]\d)([0-5]\d)?", re.IGNORECASE)
+_MOST_FROM_NAME = 2.0  # degrees
+# How far 50 years of precession turn the sky about the pole, and tilt it, in radians.
+_TURN, _TILT = np.radians([0.640, 0.278])
 _DEGREES = {"deg": 1.0, "hours": 15.0, "rad": 180 / np.pi}
 
 
@@ -37,7 +43,29 @@ def read_positions(table: Table) -> dict[str, np.ndarray]:
     for name, line, vector in zip(names, lines, unit_vectors(*angles), strict=True):
         if not np.allclose(found.setdefault(pulsar_name(name), vector), vector, rtol=0, atol=1e-5):
             raise table.fault(line, f"{name} is listed before, at another position.")
+        if (off := _degrees_from_name(pulsar_name(name), vector)) > _MOST_FROM_NAME:
+            raise table.fault(
+                line,
+                f"{name} is put {off:.1f} degrees from the place that its name spells. Check the "
+                "row, the sign of the declination and the units; positions are equatorial (J2000).",
+            )
     return found
+
+
+def _degrees_from_name(name: str, vector: np.ndarray) -> float:
+    """Zero for a name that spells no place."""
+    if not (match := _NAME.match(name)):
+        return 0.0
+    epoch, hours, minutes, sign, degrees, arcminutes = match.groups()
+    # Names are truncated, so take the middle of what they leave open.
+    ra = np.radians(15 * int(hours) + (int(minutes) + 0.5) / 4)
+    dec = np.radians(int(degrees) + int(arcminutes or 30) / 60) * (-1 if sign == "-" else 1)
+    spelled = unit_vectors(np.array([ra]), np.array([dec]))[0]
+    if epoch.upper() == "B":
+        spelled = spelled + np.cross([0, -_TILT, _TURN], spelled)
+    return float(
+        np.degrees(np.arctan2(np.linalg.norm(np.cross(spelled, vector)), spelled @ vector))
+    )
 
 
 def _radians(
@@ -65,6 +93,12 @@ def _radians(
 
 def _angle(table: Table, name: str, cell: str, line: int) -> tuple[float, bool]:
     """The value, and whether it was sexagesimal."""
+    if _CLIPPED.fullmatch(cell):
+        raise table.fault(
+            line,
+            f"{name} is {cell!r}, as a spreadsheet saves an angle that it took for a time, without "
+            "its hours or degrees. Give all three parts in a column of text, or decimals.",
+        )
     if match := _SEXAGESIMAL.fullmatch(cell):
         whole, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
         if minutes < 60 and seconds <= 60:

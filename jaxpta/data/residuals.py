@@ -1,5 +1,6 @@
 """Pulsars from plain tables of residuals, with a timing model that stands in for the real one."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpta.data import positions
-from jaxpta.data.headings import column_of, quantity_of
+from jaxpta.data.headings import column_of, quantity_of, warn_of_unread
 from jaxpta.data.limits import MAX_ROWS, require_few_toas
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.data.pairs import leading_name
@@ -57,6 +58,13 @@ def read_tables(files: Sequence[Path], positions_file: Path | None) -> list[Puls
     return [_pulsar(*places[key], found) for key, found in parts.items()]
 
 
+def may_hold_residuals(path: Path) -> bool:
+    """Whether a line near the top could be their header, even in a file that would be refused."""
+    with path.open("rb") as file:
+        top = file.read(100_000).replace(b"\0", b"").lower()
+    return any(b"mjd" in line and re.search(rb"res(id|\b|_)", line) for line in top.splitlines())
+
+
 def _open(path: Path, layout: str) -> Table:
     return open_table(path, lambda name: bool(quantity_of(name)), layout, MAX_ROWS)
 
@@ -87,6 +95,7 @@ def _checked_rows(table: Table) -> Rows:
     )
     if missing := [key for key in ("mjd", "residual", "error") if key not in numbers]:
         raise InputError(f"{table.path} has no {missing[0]} column. It needs {_LAYOUT}.")
+    warn_of_unread(table)
     read, lines = table.read([c.name for c in numbers.values()], [c.name for c in texts.values()])
     if not len(lines):
         raise InputError(f"{table.path} has no rows below its header.")
