@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ import typer
 
 import jaxpta
 from jaxpta.data import AnyArray
+from jaxpta.data.loading import names_in
 from jaxpta.data.model_file import ModelFile
+from jaxpta.data.names import indices_of
 from jaxpta.data.preparation import with_model
 
 Out = Annotated[Path, typer.Option(help="The folder for the result.")]
@@ -66,5 +69,14 @@ def open_array(
         ephemeris=ephemeris,
         clocks=clocks,
         positions=positions,
+        pulsars=pulsars,
     )
-    return with_model(array, model).select(pulsars, mjd)
+    if not (pulsars and model and model.pulsars and isinstance(array, jaxpta.PulsarArray)):
+        return with_model(array, model).select(None, mjd)
+    # The model may name any pulsar of the data, also one that the selection has left unread.
+    names = names_in(data, positions)
+    try:
+        indices_of([*model.pulsars], names)
+    except jaxpta.InputError as error:
+        raise jaxpta.InputError(f"{model.label}: {error}") from None
+    return replace(array.with_model(model._replace(pulsars={})), model=model).select(None, mjd)

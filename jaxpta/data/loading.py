@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,20 +14,22 @@ from jaxpta.data.array import Entry, PulsarArray
 from jaxpta.data.binned import BinnedArray, read_binned
 from jaxpta.data.compressed import CompressedArray, read_compressed
 from jaxpta.data.limits import require_few_toas
+from jaxpta.data.names import indices_of
 from jaxpta.data.objects import as_pulsar, is_pint_pair
-from jaxpta.data.pairs import pair_up
+from jaxpta.data.pairs import pair_up, pulsar_of, require_distinct_pars
 from jaxpta.data.pulsar import Pulsar, describe
-from jaxpta.data.residuals import read_tables
+from jaxpta.data.residuals import may_hold_residuals, read_tables
 from jaxpta.data.white import parse_convention
 from jaxpta.errors import InputError
 from jaxpta.files import PathLike
 
-# A folder is read as the first of these kinds that it holds.
+# A folder is read as the first of these kinds that it holds. A saved array comes last, since it may
+# have been made from the others before they changed.
 _KINDS = {
     "feather": (".feather",),
-    "saved": (".npz",),
     "timing": (".par", ".tim"),
     "tables": (".csv", ".tsv", ".txt", ".dat"),
+    "saved": (".npz",),
 }
 _PROSE = re.compile("readme|licen[cs]e|notes|changelog|citation", re.IGNORECASE)
 
@@ -41,6 +43,7 @@ def load(
     ephemeris: PathLike | None = None,
     clocks: PathLike | None = None,
     positions: PathLike | None = None,
+    pulsars: Sequence[str] | None = None,
 ) -> PulsarArray | CompressedArray | BinnedArray:
     """Open feather files, par and tim files, tables of residuals, or a saved array (`.npz`).
 
@@ -51,39 +54,65 @@ def load(
 
     Par and tim files take `par_units` ("tcb" or "tdb"), an `ephemeris` (.bsp) and a folder of
     `clocks`; nothing is downloaded. Tables take a table of `positions`.
+
+    `pulsars` keeps only those of these names. The tim files of the others are not parsed.
     """
     alone = _is_path(path) or is_pint_pair(path) or not isinstance(path, Iterable)
     items: list[Any] = [path] if alone else list(path)  # type: ignore[arg-type]
     given = [Path(item).expanduser() for item in items if _is_path(item)]
     folders = {file: item for item in given for file in _data_files(item)}
-    files = {k: [f for f in folders if f.suffix.lower() in ends] for k, ends in _KINDS.items()}
+    files = _by_kind(folders)
     timing = {"par-units": par_units, "ephemeris": ephemeris, "clocks": clocks}
     _require_use(timing, files["timing"], "par and tim files")
     _require_use({"positions": positions}, files["tables"], "tables of residuals")
     if files["saved"]:
-        return _saved(files["saved"][0], len(items) > 1 or len(folders) > 1, noise, convention)
+        saved = _saved(files["saved"][0], len(items) > 1 or len(folders) > 1, noise, convention)
+        return saved if pulsars is None else saved.select(pulsars)
 
     # Everything that is quick to refuse comes before the TOAs.
     parse_convention(convention)
     if isinstance(noise, str | os.PathLike):
         noise = dictionaries.read_dictionary(Path(noise).expanduser())
     noise_of = partial(_noise, noise, folders, cache(dictionaries.dictionaries_in))
+    headers = [feather.read_header(file) for file in files["feather"]]
+    held = [as_pulsar(item) for item in items if not _is_path(item)]
+    if files["tables"]:
+        held += read_tables(files["tables"], _existing("positions", positions, Path.is_file))
+    pairs = {pair: pulsar_of(pair[0]) for pair in pair_up(files["timing"])}
+    if pulsars is not None:
+        names = [*(h.name for h in headers), *(p.name for p in held), *pairs.values()]
+        wanted = {names[index].casefold() for index in indices_of(pulsars, names)}
+        headers = [header for header in headers if header.name.casefold() in wanted]
+        held = [pulsar for pulsar in held if pulsar.name.casefold() in wanted]
+        pairs = {pair: name for pair, name in pairs.items() if name.casefold() in wanted}
+    require_distinct_pars({par: name for (par, _), name in pairs.items()})
     entries = []
-    for header in map(feather.read_header, files["feather"]):
+    for header in headers:
         values = noise_of(header.name, str(header.path), header.noise)
         read = partial(feather.read_pulsar, header, values)
         label = describe(header.name, str(header.path))
         entries.append(Entry(header.name, header.position, header.toas, label, read))
-    pulsars = [as_pulsar(item) for item in items if not _is_path(item)]
-    if files["tables"]:
-        pulsars += read_tables(files["tables"], _existing("positions", positions, Path.is_file))
-    if files["timing"]:
-        pulsars += _timed(files["timing"], par_units, ephemeris, clocks)
-    for pulsar in pulsars:
+    if pairs:
+        held += _timed([*pairs], par_units, ephemeris, clocks)
+    for pulsar in held:
         require_few_toas(len(pulsar.toas), pulsar.label)
-    pulsars = [replace(p, noise=noise_of(p.name, p.origin, p.noise)) for p in pulsars]
-    entries += PulsarArray.from_pulsars(pulsars).entries if pulsars else ()
+    held = [replace(p, noise=noise_of(p.name, p.origin, p.noise)) for p in held]
+    entries += PulsarArray.from_pulsars(held).entries if held else ()
     return PulsarArray(tuple(sorted(entries, key=lambda entry: entry.name)), convention)
+
+
+def names_in(paths: Iterable[Path], positions: Path | None) -> list[str]:
+    """The pulsars of these feather files, par files and tables, without timing any."""
+    files = _by_kind([file for path in paths for file in _data_files(Path(path).expanduser())])
+    names = [feather.read_header(file).name for file in files["feather"]]
+    if files["tables"]:
+        places = _existing("positions", positions, Path.is_file)
+        names += [pulsar.name for pulsar in read_tables(files["tables"], places)]
+    return names + [pulsar_of(file) for file in files["timing"] if file.suffix.lower() == ".par"]
+
+
+def _by_kind(files: Collection[Path]) -> dict[str, list[Path]]:
+    return {kind: [f for f in files if f.suffix.lower() in ends] for kind, ends in _KINDS.items()}
 
 
 def _is_path(item: Any) -> bool:
@@ -103,6 +132,8 @@ def _data_files(path: Path) -> list[Path]:
                 inside = [f for f in sorted(path.iterdir()) if f.is_dir() and f.name[0] != "."]
                 files += [file for f in inside for file in dictionaries.files_in(f, *endings)]
             files = [file for file in files if kind != "tables" or not _PROSE.match(file.name)]
+            if dictionaries.files_in(path, ".npz") and not _are_data(kind, files):
+                continue
         if files:
             return files
     raise InputError(
@@ -110,6 +141,13 @@ def _data_files(path: Path) -> list[Path]:
         "or table (.csv, .tsv, .txt, .dat). Save a spreadsheet as CSV; a noise dictionary goes "
         "after --noise."
     )
+
+
+def _are_data(kind: str, files: list[Path]) -> bool:
+    """A log, a list of sources or a lone par file does not hide the saved array beside it."""
+    if kind == "timing":
+        return len({file.suffix.lower() for file in files}) == 2
+    return kind != "tables" or any(map(may_hold_residuals, files))
 
 
 def _require_use(options: Mapping[str, Any], files: list[Path], kind: str) -> None:
@@ -138,11 +176,14 @@ def _saved(path: Path, more: bool, noise: Any, convention: Any) -> CompressedArr
 
 
 def _timed(
-    files: list[Path], units: str | None, ephemeris: PathLike | None, clocks: PathLike | None
+    pairs: list[tuple[Path, Path]],
+    units: str | None,
+    ephemeris: PathLike | None,
+    clocks: PathLike | None,
 ) -> list[Pulsar]:
     if units is not None and str(units).upper() not in ("TCB", "TDB"):
         raise InputError(f"--par-units must be tcb or tdb, not {units!r}.")
-    pairs, kernel = pair_up(files), _existing("ephemeris", ephemeris, Path.is_file)
+    kernel = _existing("ephemeris", ephemeris, Path.is_file)
     folder = _existing("clocks", clocks, Path.is_dir)
     from jaxpta.data.timing.reading import read_pairs
 

@@ -1,12 +1,18 @@
-"""Which tim file goes with which par file."""
+"""Which tim file goes with which par file, and which pulsar they time."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from jaxpta.data.names import require_distinct
+from jaxpta.data.pulsar import describe
+from jaxpta.data.tables import read_text
+from jaxpta.data.tim import included
 from jaxpta.errors import InputError
 
-_INCLUDE = re.compile(rb"^[ \t]*INCLUDE[ \t]+(\S+)", re.IGNORECASE | re.MULTILINE)
+_MOST_PAR_BYTES = 10**7
 
 
 def leading_name(path: Path) -> str:
@@ -20,7 +26,7 @@ def pair_up(files: Sequence[Path]) -> list[tuple[Path, Path]]:
     if len(pars) == len(tims) == 1:
         return [(pars[0], tims[0])]
     if len(tims) > len(pars):
-        parts = {part for tim in tims for part in _included(tim)}
+        parts = {part for tim in tims for part in included(tim)}
         tims = [tim for tim in tims if tim.resolve() not in parts]
     owners: dict[Path, Path] = {}
     for par in pars:
@@ -40,7 +46,26 @@ def pair_up(files: Sequence[Path]) -> list[tuple[Path, Path]]:
     return [(par, tim) for tim, par in owners.items()]
 
 
-def _included(tim: Path) -> set[Path]:
-    with tim.open("rb") as lines:
-        names = [match[1] for line in lines if (match := _INCLUDE.match(line))]
-    return {(tim.parent / name.decode(errors="replace")).resolve() for name in names}
+def par_lines(par: Path) -> list[str]:
+    return [line.strip() for line in read_text(par, _MOST_PAR_BYTES).splitlines()]
+
+
+def pulsar_of(par: Path) -> str:
+    for words in map(str.split, par_lines(par)):
+        if words[1:] and words[0].upper() in ("PSR", "PSRJ", "PSRB"):
+            return words[1]
+    raise InputError(f"{par} does not name its pulsar: add PSRJ.")
+
+
+def require_distinct_pars(names: Mapping[Path, str]) -> None:
+    """Refuse a pulsar that is given twice, as far as names show it, before any TOA is read."""
+    # Whether a B name and a J name are one pulsar takes positions, so those meet only later.
+    for initial in sorted({name[0].upper() for name in names.values()}):
+        alike = {par: name for par, name in names.items() if name[0].upper() == initial}
+        labels = [describe(name, str(par)) for par, name in alike.items()]
+        try:
+            require_distinct([*alike.values()], np.ones((len(alike), 3)), labels)
+        except InputError as error:
+            raise InputError(
+                f"{error} --pulsar (pulsars= in jaxpta.load) selects by name."
+            ) from None

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import jaxpta
+from jaxpta.cli.options import open_array
 from jaxpta.data import limits, residuals, tables
+from jaxpta.data.model_file import read_model
 from jaxpta.simulate.design import Design
 from jaxpta.sky import unit_vectors
 from jaxpta.spectra import DAY, YEAR
 from tests.builders import array_of, inner_products, write_feather
 
-NAMES = "J0030+0451", "J1909-3744"
-POSITIONS = "pulsar,ra_deg,dec_deg\nJ0030+0451,7.5,-0.5\nJ1909-3744,287.25,-37.75\n"
+NAMES = "J0030-0030", "J1909-3744"
+POSITIONS = "pulsar,ra_deg,dec_deg\nJ0030-0030,7.5,-0.5\nJ1909-3744,287.25,-37.75\n"
 VECTORS = unit_vectors(np.radians([7.5, 287.25]), np.radians([-0.5, -37.75]))
 HEADER = "pulsar,mjd,residual_us,error_us,backend,freq_mhz"
 ROWS = [
@@ -43,8 +45,8 @@ def test_a_folder_files_and_named_positions_agree(tmp_path):
     (write(tmp_path) / "README.txt").write_text("Our data.")
     assert_is_the_table(jaxpta.load(tmp_path))
     assert_is_the_table(jaxpta.load([tmp_path / "where.csv", tmp_path / "toas.csv"]))
-    (tmp_path / "old.csv").write_text(POSITIONS.replace("7.5", "9"))
-    with pytest.raises(jaxpta.InputError, match=r"moves J0030\+0451.*--positions"):
+    (tmp_path / "old.csv").write_text(POSITIONS.replace("7.5", "8"))
+    with pytest.raises(jaxpta.InputError, match=r"moves J0030-0030.*--positions"):
         jaxpta.load(tmp_path)
     assert_is_the_table(jaxpta.load(tmp_path, positions=tmp_path / "where.csv"))
 
@@ -53,7 +55,7 @@ def test_chunks_join_up_and_keep_their_line_numbers(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_CHUNK", 7)
     assert_is_the_table(jaxpta.load(write(tmp_path, rows=[row + ",," for row in ROWS])))
     with pytest.raises(jaxpta.InputError, match=r"line 42: mjd.*'58000,5'. Use a decimal point"):
-        jaxpta.load(write(tmp_path, rows=[*ROWS[:40], 'J0030+0451,"58000,5",1,1,A,800']))
+        jaxpta.load(write(tmp_path, rows=[*ROWS[:40], 'J0030-0030,"58000,5",1,1,A,800']))
 
 
 def test_a_study_takes_tables_with_their_positions(tmp_path):
@@ -86,11 +88,52 @@ def test_one_table_may_hold_the_positions_too(tmp_path):
         lambda text: text.replace(",", " ,\t").replace("\n", "  # a remark\n"),
         lambda text: text.replace("-", "\N{MINUS SIGN}").replace("J", "PSR J"),
         lambda text: text.replace(HEADER, "PSR,MJD,Residual (μs),TOA error [µs],System,Freq/MHz"),
+        lambda text: text.replace("backend,freq_mhz", "Receiver/backend,Centre frequency (MHz)"),
     ],
 )
 def test_the_ways_that_tables_are_saved_give_the_same_values(tmp_path, change):
     (write(tmp_path) / "toas.csv").write_bytes(change("\n".join([HEADER, *ROWS])).encode())
     assert_is_the_table(jaxpta.load(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "outside"),
+    [
+        ("B1937+21", "294.91,21.58", "292.7,21.58"),
+        ("B0000+00", "2.6,0.8", "358.6,0.8"),  # precession adds 0.64 and 0.28 degrees
+        ("J1200-30", "180.1,-32.4", "180.1,-28.4"),
+        ("J1713+0747ao", "258.46,7.79", "258.46,10"),
+    ],
+)
+def test_a_position_must_be_near_what_the_name_spells(tmp_path, name, inside, outside):
+    rows = [row.replace(NAMES[0], name) for row in ROWS[::2]]
+    write(tmp_path, rows=rows, positions=f"pulsar,ra_deg,dec_deg\n{name},{inside}")
+    assert jaxpta.load(tmp_path).names == (name,)
+    write(tmp_path, rows=rows, positions=f"pulsar,ra_deg,dec_deg\n{name},{outside}")
+    with pytest.raises(jaxpta.InputError, match=r"line 2.*that its name spells"):
+        jaxpta.load(tmp_path)
+
+
+@pytest.mark.parametrize(("old", "new"), [("freq_mhz", "nu_mhz"), ("backend", "backend_used")])
+def test_a_column_that_seems_to_matter_is_not_passed_over_in_silence(tmp_path, old, new):
+    with pytest.warns(UserWarning, match=rf"toas\.csv: the column '{new}' is not read"):
+        jaxpta.load(write(tmp_path, HEADER.replace(old, new)))
+
+
+def test_a_saved_array_does_not_hide_the_tables_beside_it(tmp_path):
+    array = jaxpta.load(write(tmp_path), {f"{name}_efac": 1.0 for name in NAMES})
+    jaxpta.compress(array, 2).save(tmp_path / "old.npz")
+    assert_is_the_table(jaxpta.load(tmp_path))
+    (tmp_path / "toas.csv").rename(tmp_path / "toas.bak")
+    (tmp_path / "lone.par").touch()
+    saved = jaxpta.load(tmp_path, pulsars=[NAMES[1]])
+    assert (type(saved), saved.names) == (jaxpta.CompressedArray, NAMES[1:])
+
+
+def test_a_model_may_name_a_pulsar_that_is_not_selected(tmp_path):
+    model = read_model({"pulsars": {NAMES[0]: {"dm_bins": 3}}})
+    array = open_array([write(tmp_path)], pulsars=[NAMES[1]], model=model)
+    assert array.names == NAMES[1:] and array.model is model
 
 
 def test_units_come_from_the_header(tmp_path):
@@ -121,13 +164,16 @@ def test_positions_in_any_notation(tmp_path, header, first, second):
     [
         ("pulsar,ra,dec", r"where\.csv has no rows"),
         (None, "need the pulsars' positions.*--positions"),
-        ("pulsar,ra,dec\nJ0030+0451,0.5,-0.5\nJ1909-3744,19.15,-37.7", "line 2.*'ra' is ambiguous"),
-        ("pulsar,ra_deg,dec\nJ0030+0451,7.5,-0.5\nJ1909-3744,287,-0.6", "'dec' is ambiguous"),
+        ("pulsar,ra,dec\nJ0030-0030,0.5,-0.5\nJ1909-3744,19.15,-37.7", "line 2.*'ra' is ambiguous"),
+        ("pulsar,ra_deg,dec\nJ0030-0030,7.5,-0.5\nJ1909-3744,287,-0.6", "'dec' is ambiguous"),
         (POSITIONS.replace("7.5", "07:30:00"), "line 2.*ambiguous"),
         (POSITIONS.replace("-37.75", "-97"), "line 3: dec_deg is out of range"),
         (POSITIONS.replace("-37.75", "-37:61:00"), "line 3: dec_deg must be an angle"),
         (POSITIONS.replace("3744", "374"), "J1909-3744.*nearest name is 'J1909-374'"),
-        (POSITIONS + "J0030+0451,8,0", "line 4.*another position"),
+        (POSITIONS + "J0030-0030,8,0", "line 4.*another position"),
+        ("pulsar,ra,dec\nJ1713+0747,13:49.5,47:37.5", "line 2: ra is '13:49.5', as a spreadsheet"),
+        (POSITIONS.replace("-37.75", "37.75"), "line 3: J1909-3744 is put 75.5 degrees from"),
+        (POSITIONS.replace("7.5", "9.8"), "line 2: J0030-0030 is put 2.2 degrees from"),
     ],
 )
 def test_bad_positions_are_named(tmp_path, text, words):
@@ -153,12 +199,12 @@ def test_a_bad_header_is_named(tmp_path, old, new, words):
 @pytest.mark.parametrize(
     ("row", "words"),
     [
-        ("J0030+0451,58000,nan,1,A,800", "residual_us must be a number"),
-        ("J0030+0451,58000,#N/A,1,A,800", "residual_us must be a number"),
-        ("J0030+0451,58000,1,0,A,800", "error_us must be a positive"),
-        ("J0030+0451,2458000.5,1,1,A,800", "mjd must be a Modified"),
-        ("J0030+0451,58000,1,5,1,A,800", "more values than columns"),
-        ("J0030+0451,58000,1", "error_us must be a number"),
+        ("J0030-0030,58000,nan,1,A,800", "residual_us must be a number"),
+        ("J0030-0030,58000,#N/A,1,A,800", "residual_us must be a number"),
+        ("J0030-0030,58000,1,0,A,800", "error_us must be a positive"),
+        ("J0030-0030,2458000.5,1,1,A,800", "mjd must be a Modified"),
+        ("J0030-0030,58000,1,5,1,A,800", "more values than columns"),
+        ("J0030-0030,58000,1", "error_us must be a number"),
         (",58000,1,1,A,800", "pulsar must be a name"),
         (ROWS[4], "Keep one"),
     ],
@@ -172,8 +218,8 @@ def test_a_bad_row_is_named(tmp_path, row, words):
     ("backend", "words"), [("a", "both 'A' and 'a'"), ("\uff21.", "spelled both"), ("", "blank")]
 )
 def test_a_mistyped_backend_is_not_taken_for_another(tmp_path, backend, words):
-    with pytest.raises(jaxpta.InputError, match=rf"J0030\+0451.*{words}"):
-        jaxpta.load(write(tmp_path, rows=[*ROWS, f"J0030+0451,58000,1,1,{backend},800"]))
+    with pytest.raises(jaxpta.InputError, match=rf"J0030-0030.*{words}"):
+        jaxpta.load(write(tmp_path, rows=[*ROWS, f"J0030-0030,58000,1,1,{backend},800"]))
 
 
 def test_the_default_timing_model_removes_what_a_fit_would(tmp_path):

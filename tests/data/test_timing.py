@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import jaxpta
+from jaxpta.cli.options import open_array
+from jaxpta.data.model_file import read_model
 from jaxpta.data.pairs import pair_up
 from jaxpta.spectra import DAY
 
@@ -16,6 +18,7 @@ KERNEL = files(pytest.importorskip("skyfield_data")) / "data" / "de421.bsp"
 
 from astropy.config import set_temp_cache  # noqa: E402
 from astropy.utils.data import import_file_to_cache  # noqa: E402
+from loguru import logger  # noqa: E402
 from pint import models, observatory, simulation, toa  # noqa: E402
 from pint.observatory.global_clock_corrections import global_clock_correction_url_base  # noqa: E402
 
@@ -94,13 +97,81 @@ def test_a_release_with_subfolders_includes_jumps_and_a_noise_file(tmp_path, tim
         (tmp_path / folder).mkdir()
     (tmp_path / "par/J1200+3000_dr1.gls.par").write_text(PAR.replace("e-15 1", "e-15"))
     (tmp_path / "tim/late.tim").write_text("\n".join([heading, *lines[12:]]))
-    text = "\n".join([heading, *lines[:6], "TIME 2e-6", *lines[6:12], "JUMP", "INCLUDE late.tim"])
-    (tmp_path / "tim/J1200+3000_all.tim").write_text(text)
+    text = "\n".join([heading, *lines[:6], "TIME 2e-6", *lines[6:12], "TIME -2e-6"])
+    (tmp_path / "tim/J1200+3000_all.tim").write_text(text + "\nJUMP\nINCLUDE late.tim")
+    (tmp_path / "stale.npz").touch()
     (tmp_path / "noise.json").write_text('{"J1200+3000_L_efac": 1.5}')
     pulsar = jaxpta.load(tmp_path, ephemeris=KERNEL)[0]
-    assert_holds(pulsar, DELAYS + 2e-6 * (np.arange(24) >= 6))
+    assert_holds(pulsar, DELAYS + 2e-6 * (np.arange(24) // 6 == 1))
     assert pulsar.design.shape == (24, 5)  # with the jump, and spin-down although it is not free
     assert pulsar.noise == {"J1200+3000_L_efac": 1.5}
+
+
+def test_every_value_of_a_flag_counts(tmp_path, timed):
+    heading, *lines = timed[2].splitlines()
+    flags = {3: "-addsat +1 -to -0.999998", 4: "-padd 2e-4 -padd 4e-4", 5: "-radd 4e-6"}
+    flags |= dict.fromkeys(range(8, 12), "-j A -gis -j B -freq L") | {12: "-j B", 13: "-J A"}
+    tim = "\n".join([heading, *(f"{line} {flags.get(i, '')}" for i, line in enumerate(lines))])
+    par = PAR + "JUMP -j A 5e-6\nJUMP -j B 7e-6\nJUMP -FREQ L 1e-6\n"
+    moved = np.zeros(24)
+    moved[3:6], moved[8:12], moved[12] = [2e-6, 6e-4 / 200.123, 4e-6], 13e-6, 7e-6
+    assert_holds(load(tmp_path, par, tim), DELAYS + moved)
+
+
+@pytest.mark.parametrize("mark", ["EPHVER 5", "# PINT_version: 1.1", ""])
+def test_the_par_file_says_whose_rules_hold(tmp_path, timed, mark):
+    heading, *lines = timed[2].splitlines()
+    (tmp_path / "early.tim").write_text("\n".join([heading, *lines[:12], "END"]))
+    tim = "\n".join([heading, "INCLUDE early.tim", *lines[12:]])
+    par = f"{mark}\n{PAR}UNITS TDB\nPLANET_SHAPIRO N\nCORRECT_TROPOSPHERE N\nNE_SW 0"
+    if not mark:
+        with pytest.raises(jaxpta.InputError, match=r"a\.tim, line 3.*does not say whose"):
+            load(tmp_path, par, tim)
+    elif "PINT" in mark:
+        with pytest.warns(UserWarning, match="PINT wrote the par file"):
+            assert_holds(load(tmp_path, par, tim), DELAYS[:12])
+    else:
+        assert_holds(load(tmp_path, par, tim))
+
+
+def test_a_toa_given_twice_is_refused(tmp_path, timed):
+    with pytest.raises(jaxpta.InputError, match=r"twice.*a\.tim, line 2 and.*a\.tim, line 27"):
+        load(tmp_path, PAR, timed[2] * 2)
+    (tmp_path / "b.tim").write_text(timed[2])
+    with pytest.raises(jaxpta.InputError, match=r"b\.tim, line 2\. Its file is included twice"):
+        load(tmp_path, PAR, "INCLUDE b.tim\n" * 2)
+
+
+def test_a_selection_leaves_the_other_pairs_unread(tmp_path, timed):
+    (tmp_path / "b.par").write_text(PAR.replace("3000", "3000ao"))
+    (tmp_path / "b.tim").write_text("This would be refused.")
+    with pytest.raises(jaxpta.InputError, match=r"twice.*a\.par.*b\.par.*--pulsar"):
+        load(tmp_path, PAR, timed[2])
+    with pytest.raises(jaxpta.InputError, match=r"nearest is 'J1200\+3000ao'"):
+        jaxpta.load(tmp_path, pulsars=["J1200+3000a"])
+
+    def opened(name):
+        model = read_model({"pulsars": {name: {"dm_bins": 3}}})
+        return open_array([tmp_path], ephemeris=KERNEL, pulsars=["j1200+3000"], model=model)
+
+    assert opened("J1200+3000ao").names == ("J1200+3000",)
+    with pytest.raises(jaxpta.InputError, match="The model: No pulsar"):
+        opened("J1200+3001")
+
+
+@pytest.mark.parametrize("disabled", ["", "pint", "pint.toa", "pint.models"])
+def test_pints_logging_is_left_as_it_was(disabled):
+    heard = []
+    sink = logger.add(heard.append)
+    logger.disable(disabled)
+    try:
+        with offline():
+            pass
+        toa.read_toa_file(io.StringIO("MODE 0"))  # which pint.toa warns of
+    finally:
+        logger.enable(disabled)
+        logger.remove(sink)
+    assert bool(heard) == (disabled == "pint.models")
 
 
 def test_the_time_scale_is_given_or_found_and_a_wrong_one_is_refused(tmp_path, timed):
@@ -139,8 +210,11 @@ def test_clock_files_are_asked_for_by_name_and_applied(tmp_path, timed, monkeypa
 
 def test_tempo2s_defaults_apply_to_its_par_files_unless_they_say_otherwise(tmp_path, timed):
     par = PAR + "UNITS TDB\nEPHVER 5\nPLANET_SHAPIRO N\nCORRECT_TROPOSPHERE N\n"
-    with pytest.warns(UserWarning, match="does not know the line 'WOBBLE 3'"):
-        assert_holds(load(tmp_path, par + "SOLARN0 0\nWOBBLE 3", timed[2]))
+    more = "SOLARN0 0\nWOBBLE 3\nTNDMEvent 55000 10 -5 3\nTNGlobalEF 1\nTNBandDM -13 2 30"
+    with pytest.warns(UserWarning, match="does not know the line") as caught:
+        assert_holds(load(tmp_path, par + more, timed[2]))
+    left_out = {str(warning.message).split("'")[1].split()[0].upper() for warning in caught}
+    assert left_out == {"WOBBLE", "TNDMEVENT"}
     with offline():
         windy = models.get_model(io.StringIO(PAR + "NE_SW 4"))
         wind = windy.solar_wind_delay(timed[1]).to_value("s")
@@ -179,8 +253,8 @@ def test_what_pint_has_cached_needs_no_option(tmp_path, timed):
         ("par", "TT(TAI)", "UTC(NIST)", r"CLK UTC\(NIST\)"),
         ("tim", " 1400.0", " high.0", r"a\.tim, line 3"),
         ("tim", "axis", "nowhere", r"a\.tim, line 2"),
-        ("tim", "unk 1400", "sim_1 1400", "would skip the line that starts with 'sim_1'"),
-        ("tim", " 1.000 ", " 0.000 ", "row 0.*error is not a positive"),
+        ("tim", " 1.000 ", " 0.000 ", r"a\.tim, line 2.*error must be positive"),
+        ("par", "PSRJ", "#", r"a\.par does not name its pulsar"),
     ],
 )
 def test_bad_files_are_named(tmp_path, timed, file, old, new, words):

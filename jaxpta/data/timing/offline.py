@@ -25,18 +25,29 @@ _CLOCKS = "https://github.com/ipta/pulsar-clock-corrections"
 def offline() -> Iterator[list[str]]:
     """No downloads, and none of PINT's chatter. Notes put in the list become a warning each."""
     notes: list[str] = []
-    logger.disable("pint")
-    try:
-        with (
-            data.conf.set_temp("allow_internet", False),
-            iers.conf.set_temp("auto_download", False),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            yield notes
-    finally:
-        logger.enable("pint")
+    with (
+        _unlogged(),
+        data.conf.set_temp("allow_internet", False),
+        iers.conf.set_temp("auto_download", False),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield notes
     for note in dict.fromkeys(notes):
         warnings.warn(note, stacklevel=6)  # the caller of `load`
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """PINT's logging off, and then as it was. loguru has no public way to ask how it was."""
+    switches = list(logger._core.activation_list)  # type: ignore[attr-defined]
+    logger.disable("pint")
+    try:
+        yield
+    finally:
+        logger.enable("pint")
+        for prefix, on in sorted(switches):  # a package before its modules
+            if not prefix or prefix.startswith("pint."):
+                (logger.enable if on else logger.disable)(prefix.rstrip(".") or "pint")
 
 
 @contextmanager

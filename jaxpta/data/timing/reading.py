@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 from astropy.time import TimeDelta
-from pint import models, observatory, toa
+from pint import models, observatory
 
-from jaxpta.data.limits import MAX_TOAS
+from jaxpta.data.pairs import par_lines
 from jaxpta.data.pulsar import Pulsar
-from jaxpta.data.tables import read_text
+from jaxpta.data.tim import read_tim
+from jaxpta.data.timing.arrivals import apply_flags, pint_toas
 from jaxpta.data.timing.offline import Clocks, blamed, kernel, offline
 from jaxpta.data.timing.solution import fitted_pulsar, lost_connection, phase_residuals
 from jaxpta.errors import InputError
 
-_MOST_PAR_BYTES, _MOST_TIM_BYTES = 10**7, 10**9
 # What tempo2 applies when a par file is silent, under all the names of each. PINT applies none.
 _TEMPO2_DEFAULTS = {
     "NE_SW 4": {"NE_SW", "NE1AU", "SOLARN0"},
@@ -26,7 +26,13 @@ _TEMPO2_DEFAULTS = {
     "CORRECT_TROPOSPHERE Y": {"CORRECT_TROPOSPHERE"},
 }
 # Lines that PINT does not know and that leave the residuals alone: bookkeeping, and noise values.
-_HARMLESS = re.compile(r"(EPHVER|NPRNT|TN\w+|T2E\w+|RN\w+|DM_SERIES TAYLOR|EOP_FILE)\b")
+# They are named one by one, since TNDMEvent and TNShapeletEvent stand for delays.
+_HARMLESS = re.compile(
+    r"(EPHVER|NPRNT|DM_SERIES\s+TAYLOR|EOP_FILE|T2E(FAC|QUAD)|RN(AMP|IDX)"
+    r"|TN(EF|EQ|SQ|S?ECORR|GLOBALE[FQ]|BANDDM|(BAND|GROUP)NOISE|SUBTRACT(RED|DM|CHROM))"
+    r"|TN(RED|DM|CHROM)(AMP|GAM|C|IDX|FLOW|CORNER))\b",
+    re.IGNORECASE,
+)
 
 
 def read_pairs(
@@ -44,20 +50,23 @@ def read_pairs(
 def _read(
     par: Path, tim: Path, units: str | None, file: Path | None, clocks: Clocks, notes: list[str]
 ) -> Pulsar:
-    lines = [line.strip() for line in read_text(par, _MOST_PAR_BYTES).splitlines()]
+    lines = par_lines(par)
     given = {w[0]: "".join(w[1:2]) for line in lines if (w := line.upper().split())}
-    tempo2 = given.get("EPHVER", "").startswith("5")
+    tempo2 = given.get("EPHVER", "").startswith(("5", "TEMPO2"))
     lines = [line for line in lines if line.upper().split()[:1] != ["UNITS"]]
     if tempo2:
         lines += [line for line, names in _TEMPO2_DEFAULTS.items() if not names & given.keys()]
     scales = _time_scales(par, given.get("UNITS"), units, tempo2)
-    model, toas = _model(par, lines, scales[0], notes), _toas(tim)
+    model = _model(par, lines, scales[0], notes)
+    # Only tempo2 works in TCB.
+    program = "tempo2" if tempo2 or scales == ["TCB"] else "PINT" if _by_pint(lines) else None
+    toas = pint_toas(rows := read_tim(tim, program, notes))
     with (
         kernel(file, model.EPHEM.value, par, notes) as toas.ephem,
         blamed(f"PINT cannot time {tim} with {par}"),
     ):
         toas.planets = bool(model.PLANET_SHAPIRO.value)
-        offsets = np.array(toas.get_flag_value("to", 0, float)[0])
+        offsets = np.array([row.toa.total("to", "addsat") for row in rows])
         offsets = offsets + clocks.corrections(toas, model.CLOCK.value, par)
         toas.adjust_TOAs(TimeDelta(offsets, format="sec"))
         if tempo2:
@@ -65,6 +74,7 @@ def _read(
         faults: list[str] = []
         for scale in scales:
             model = _model(par, lines, scale, notes) if faults else model
+            apply_flags(model, toas, rows)
             turns = phase_residuals(model, toas)
             if not (fault := lost_connection(turns, toas)):
                 return fitted_pulsar(model, toas, turns, str(par))
@@ -103,36 +113,8 @@ def _model(par: Path, lines: list[str], scale: str, notes: list[str]) -> Any:
     return model
 
 
-def _toas(tim: Path) -> Any:
-    text = read_text(tim, _MOST_TIM_BYTES)
-    if text.count("\n") > 2 * MAX_TOAS:
-        raise InputError(f"{tim} is too long: a pulsar has at most {MAX_TOAS:,} TOAs.")
-    try:
-        with blamed(f"PINT cannot read {tim}"):
-            found, commands = toa.read_toa_file(io.StringIO(text), dir=tim.parent)
-    except InputError:
-        _blame_a_line(tim, text)
-        raise
-    # PINT takes a TOA whose name starts like a command, as "sim_1" does, for one, and skips it.
-    for words, _ in commands:
-        if words[0].upper() not in toa.toa_commands:
-            raise InputError(
-                f"{tim}: PINT would skip the line that starts with {words[0]!r}, taking it for a "
-                "command. If it is a TOA, give it another name."
-            )
-    if not found:
-        raise InputError(f"{tim} holds no TOAs.")
-    with blamed(f"PINT cannot read {tim}"):
-        return toa.TOAs(toalist=found)
-
-
-def _blame_a_line(tim: Path, text: str) -> None:
-    """PINT's errors name no line, so read them one by one."""
-    heading = ""
-    for number, line in enumerate(text.splitlines(), 1):
-        heading = "FORMAT 1\n" if line.upper().split() == ["FORMAT", "1"] else heading
-        with blamed(f"{tim}, line {number}: PINT cannot read {line.strip()[:80]!r}"):
-            toa.read_toa_file(io.StringIO(heading + line), dir=tim.parent)
+def _by_pint(lines: list[str]) -> bool:
+    return any(line.startswith("# PINT_version") for line in lines)
 
 
 def _troposphere_as_tempo2(model: Any, toas: Any) -> None:
