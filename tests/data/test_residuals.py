@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -60,6 +61,7 @@ def test_chunks_join_up_and_keep_their_line_numbers(tmp_path, monkeypatch):
 
 def test_a_study_takes_tables_with_their_positions(tmp_path):
     (write(tmp_path) / "where.csv").rename(tmp_path / "where.list")
+    (tmp_path / "noise.json").write_text(json.dumps({f"{name}_efac": 1.0 for name in NAMES}))
     array = {"data": tmp_path, "positions": tmp_path / "where.list"}
     assert Design.of({"arrays": {"own": array}, "skies": {"s": {}}}).arrays["own"].typical == 2e-6
 
