@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import jaxpta
 from tests.builders import make_pulsar, write_feather
 
 SMALL = ["--red-bins", "3", "--common-bins", "2"]
@@ -101,3 +102,12 @@ def test_a_simulated_binned_array_uses_all_its_bins(run):
     assert done.returncode == 0, done.stderr
     summary = json.loads((run.folder / "ipta/summary.json").read_text())
     assert (summary["pulsars"], summary["settings"]["common_bins"]) == (2, 256)
+
+
+def test_help_lists_the_commands_and_imports_none_of_them():
+    command = [sys.executable, "-X", "importtime", "-m", "jaxpta", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "astro-paper" in done.stdout
+    assert "jaxpta.errors" in done.stderr
+    assert not any(name in done.stderr for name in ("jaxpta.data", "scipy.stats", "xarray"))
+    assert all(getattr(jaxpta, name) for name in jaxpta.__all__)

@@ -2,33 +2,68 @@
 
 import sys
 import warnings
+from collections.abc import Collection
+from importlib import import_module
 
 import jax
 import platformdirs
 import typer
 
-from jaxpta.cli import astrophysics, detection, info, noise, significance, skies
-from jaxpta.cli.output import BAD_INPUT
 from jaxpta.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+BAD_INPUT = 2
+
+# Each command's module and summary.
+_COMMANDS = {
+    "detect": (
+        "detection",
+        "Bayes factors, the posterior of the common process, and a p-value from sky scrambles.",
+    ),
+    "significance": (
+        "significance",
+        "Every null distribution of a stored detection, without sampling again. It resumes.",
+    ),
+    "info": (
+        "info",
+        "What jaxpta reads from the data: a row for each pulsar, and plots of residuals and sky.",
+    ),
+    "noise": ("noise", "Fit each pulsar's white, red and DM noise, and write a noise dictionary."),
+    "compress": ("detection", "Reduce TOAs to a small file that `detect` reads."),
+    "simulate": (
+        "skies",
+        "Timing data with a sky of black-hole binaries, as feather files that `detect` reads.",
+    ),
+    "study": (
+        "skies",
+        "Bayes factors of black-hole skies and their isotropic twins, over a grid. It resumes.",
+    ),
+    "study-paper": ("skies", "The twelve figures of Cornish & Sampson (2016)."),
+    "astro": (
+        "astrophysics",
+        "The posterior and evidence of the 18-parameter model of black-hole binaries.",
+    ),
+    "astro-paper": (
+        "astrophysics",
+        "The figures and tables of Chen, Sesana & Conselice (2019), from ten fits.",
+    ),
+}
 
 
-@app.callback()
-def _() -> None:
-    """Search pulsar timing data for a gravitational-wave background, and interpret it."""
-
-
-app.command()(detection.detect)
-app.command()(significance.significance)
-app.command()(info.info)
-app.command()(noise.noise)
-app.command()(detection.compress)
-app.command()(skies.simulate)
-app.command()(skies.study)
-app.command()(skies.study_paper)
-app.command()(astrophysics.astro)
-app.command()(astrophysics.astro_paper)
+def application(ready: Collection[str] = _COMMANDS) -> typer.Typer:
+    """Commands that are not `ready` are only listed, which spares `--help` their imports."""
+    app = typer.Typer(
+        help="Search pulsar timing data for a gravitational-wave background, and interpret it.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+    )
+    for name, (module, summary) in _COMMANDS.items():
+        if name in ready:
+            function = getattr(import_module(f"jaxpta.cli.{module}"), name.replace("-", "_"))
+            app.command(name, help=summary)(function)
+        else:
+            app.command(name, help=summary)(lambda: None)
+    return app
 
 
 def main() -> None:
@@ -38,7 +73,7 @@ def main() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        app()
+        application(ready=sys.argv[1:])()
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

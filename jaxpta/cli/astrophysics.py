@@ -73,7 +73,6 @@ def astro(
     max_draws: MaxDraws = astrophysics.MAX_DRAWS,
     overwrite: Overwrite = False,
 ) -> None:
-    """The posterior and evidence of the 18-parameter model of black-hole binaries."""
     out, paths = out.expanduser(), [Path(item).expanduser() for item in case_or_file]
     require_writable(paths_in(out), overwrite)
     file, kind = read_model(model) if model else None, _kind(case_or_file[0], paths, positions)
@@ -133,7 +132,6 @@ def astro_paper(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """The figures and tables of Chen, Sesana & Conselice (2019), from ten fits."""
     from jaxpta.pipelines.astro_paper import reproduce  # matplotlib takes long to import
 
     with progress_bars() as progress:

@@ -108,7 +108,6 @@ def detect(
     check_noise: CheckNoise = True,
     overwrite: Overwrite = False,
 ) -> None:
-    """Bayes factors, the posterior of the common process, and a p-value from sky scrambles."""
     out = out.expanduser()
     require_writable(paths_in(out), overwrite)
     checkpoint = out / "checkpoints" if method is Method.tempering else None
@@ -174,7 +173,6 @@ def compress(
     mjd: Mjd = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Reduce TOAs to a small file that `detect` reads."""
     require_writable([out.expanduser()], overwrite)
     reading = noise, convention, par_units, ephemeris, clocks, positions
     array = open_array(data, *reading, pulsars, mjd, read_model(model) if model else None)

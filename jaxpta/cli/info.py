@@ -22,7 +22,6 @@ def info(
     mjd: options.Mjd = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """What jaxpta reads from the data: a row for each pulsar, and plots of residuals and sky."""
     from jaxpta.results.overview import Overview  # matplotlib takes long to import
 
     pages = [out.expanduser().absolute() / "overview.html"] if out else []

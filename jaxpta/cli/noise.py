@@ -36,7 +36,6 @@ def noise(
     max_draws: options.MaxDraws = MAX_DRAWS,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Fit each pulsar's white, red and DM noise, and write a noise dictionary."""
     require_writable(paths_in(out := out.expanduser(), (DICTIONARY,)), overwrite)
     tables = read_model(model) if model else None
     reading = noise, convention, par_units, ephemeris, clocks, positions

@@ -14,7 +14,7 @@ from jaxpta.errors import ConvergenceWarning
 from jaxpta.results.base import Result
 from jaxpta.running import Progress
 
-BAD_INPUT, NOT_CONVERGED = 2, 3
+NOT_CONVERGED = 3
 
 
 def deliver(result: Result, out: Path, overwrite: bool) -> None:

@@ -49,7 +49,6 @@ def significance(
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Every null distribution of a stored detection, without sampling again. It resumes."""
     chunks = (out := out.expanduser()) / "chunks"
     extra = [write_scrambles.expanduser()] if write_scrambles else []
     require_writable([*paths_in(out), *extra], overwrite)

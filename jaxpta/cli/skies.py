@@ -65,7 +65,6 @@ def simulate(
     brightest: Annotated[int | None, typer.Option(help="Keep only this many binaries.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Timing data with a sky of black-hole binaries, as feather files that `detect` reads."""
     from jaxpta.results.study_plots import sky_figure  # matplotlib takes long to import
 
     require_seed(seed)
@@ -126,7 +125,6 @@ def study(
     scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Bayes factors of black-hole skies and their isotropic twins, over a grid. It resumes."""
     require_writable(paths_in(out := out.expanduser()), overwrite)
     with progress_bars() as progress:
         result = jaxpta.run_study(config, out / CELLS, progress, scheduler)
@@ -140,7 +138,6 @@ def study_paper(
     max_draws: MaxDraws = 5 * MAX_DRAWS,  # one loud cell of the full grid needs more than most
     overwrite: Overwrite = False,
 ) -> None:
-    """The twelve figures of Cornish & Sampson (2016)."""
     from jaxpta.pipelines.study_paper import design, reproduce  # matplotlib takes long to import
 
     with progress_bars() as progress:

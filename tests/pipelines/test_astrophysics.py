@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import jaxpta
 from jaxpta import astro
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.inference.hamiltonian.sheet import SheetSampler
 from jaxpta.pipelines.astro_posterior import AstroPosterior
@@ -85,7 +85,7 @@ def test_the_command_reads_a_table_and_flags_a_short_run(fit, tmp_path):
     (tmp_path / "ranges.json").write_text('{"e0": 0.5}')
     options = ["--span", "30", "--max-draws", "25", "--ranges", str(tmp_path / "ranges.json")]
     done = CliRunner().invoke(
-        app, ["astro", str(tmp_path / "own.txt"), "--out", str(tmp_path), *options]
+        application(), ["astro", str(tmp_path / "own.txt"), "--out", str(tmp_path), *options]
     )
     assert done.exit_code == 3
     result = jaxpta.open_result(tmp_path)

@@ -10,7 +10,7 @@ import scipy.special
 from typer.testing import CliRunner
 
 import jaxpta
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.pipelines.noise import best_noise
 from tests import noisy
 from tests.builders import array_of, flattened, write_feather
@@ -27,7 +27,7 @@ def fit():
 def test_the_best_fit_is_a_peak_above_the_truth_and_compresses():
     array = array_of(PULSAR)
     best = best_noise(array, 5)
-    assert best.keys() == TRUTH.keys()
+    assert best.keys() == {*TRUTH, f"{PULSAR.name}_red_components"}
     height = noisy.log_likelihood(PULSAR, best, *MODEL)
     assert height > noisy.log_likelihood(PULSAR, TRUTH, *MODEL)
     for name in best:
@@ -121,7 +121,8 @@ def test_a_fit_comes_back_whole_and_its_dictionary_is_guarded(fit, tmp_path):
 def test_a_fit_of_format_1_opens():
     """The file keeps a few of its draws and TOAs."""
     stored = jaxpta.open_result(Path(__file__).parents[1] / "results/stored/noise-1.nc")
-    assert stored.dictionary == pytest.approx(best_noise(array_of(PULSAR), 5), abs=0.02)
+    best = best_noise(array_of(PULSAR), 5)
+    assert stored.dictionary == pytest.approx({name: best[name] for name in TRUTH}, abs=0.02)
     assert stored.summary()["pulsars"][PULSAR.name]["processes"] == "red noise on 5 bins"
 
 
@@ -135,7 +136,7 @@ def test_the_command_keeps_names_as_text_and_a_failed_run_gives_no_dictionary(tm
     files = [str(write_feather(p, tmp_path / f"{n}.feather")) for n, p in enumerate(pulsars)]
     (model := tmp_path / "model.toml").write_text("[priors]\nred_noise_gamma = [2, 4]")
     options = ["--out", str(tmp_path / "out"), "--red-bins", "5", "--max-draws", "25"]
-    run = CliRunner().invoke(app, ["noise", *files, *options, "--model", str(model)])
+    run = CliRunner().invoke(application(), ["noise", *files, *options, "--model", str(model)])
     assert run.exit_code == 3
     result = jaxpta.open_result(tmp_path / "out")
     assert tuple(result.pulsars) == names

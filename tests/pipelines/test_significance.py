@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxpta
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.cluster import run_tasks
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.pipelines import null_tasks
@@ -172,7 +172,7 @@ def test_the_command_extends_its_own_result_and_trades_files(significance, tmp_p
     options = "--scrambles 20 --phase-shifts 33 --os-draws 10 --seed 7 --independent 3"
     files = "--read-scrambles", tmp_path / "in.npz", "--write-scrambles", tmp_path / "out.npz"
     words = ["significance", first, "--out", out := tmp_path / "second", *options.split(), *files]
-    done = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    done = CliRunner().invoke(application(), list(map(str, words)), catch_exceptions=False)
     assert done.exit_code == 0
     summary, second = json.loads((out / "summary.json").read_text()), jaxpta.open_result(out)
     assert [summary[kind]["count"] for kind in ("scrambles", "phase_shifts", "file")] == [20, 33, 5]

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxpta
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.pipelines import study
 from jaxpta.simulate.design import Cell, Design
 from tests.builders import make_pulsar, write_feather
@@ -24,7 +24,7 @@ sources = 300
 
 
 def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

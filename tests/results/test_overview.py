@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import jaxpta
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.results.overview import Overview
 from tests.builders import array_of, make_pulsar
 
@@ -13,7 +13,11 @@ NAME, BACKEND = r"<b>[red]$\no$", r"$\bad$"
 
 
 def info(*arguments):
-    return CliRunner().invoke(app, ["info", *map(str, arguments)], catch_exceptions=False).stdout
+    return (
+        CliRunner()
+        .invoke(application(), ["info", *map(str, arguments)], catch_exceptions=False)
+        .stdout
+    )
 
 
 def test_info_prints_what_was_read_and_writes_a_page_once(tmp_path):

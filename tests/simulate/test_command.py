@@ -4,13 +4,13 @@ from pyarrow import feather
 from typer.testing import CliRunner
 
 import jaxpta
-from jaxpta.cli import app
+from jaxpta.cli import application
 from tests.builders import make_pulsar, write_feather
 
 
 def simulate(out, *options):
     arguments = ["simulate", "--out", out, "--brightest", 3, *options]
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")

@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 
 import jaxpta
 from benchmarks import peers
-from jaxpta.cli import app
+from jaxpta.cli import application
 from jaxpta.inference.diagnostics import chain_error
 
 pytestmark = pytest.mark.slow
 
 
 def detect(out, *arguments):
-    done = CliRunner().invoke(app, ["detect", *map(str, arguments), "--out", str(out)])
+    done = CliRunner().invoke(application(), ["detect", *map(str, arguments), "--out", str(out)])
     print(done.stdout)
     assert done.exit_code == 0
     return json.loads((out / "summary.json").read_text())
