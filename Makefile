@@ -6,6 +6,8 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/jaxpta detect --out results/demo --overwrite
 
+# Most of the tests' time is compilation. `make validate` compiles as users do.
+test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 

@@ -45,6 +45,7 @@ def test_compress_then_detect_then_refuse_to_overwrite(run):
         "priors.json",
         "--scrambles",
         "5",
+        "--no-upper-limit",
     ]
     done = run("detect", "small.npz", *options)
     assert done.returncode == 0, done.stderr

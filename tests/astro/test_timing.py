@@ -1,15 +1,22 @@
 """The 18 parameters in the timing likelihood, and against a free spectrum's posterior."""
 
+from pathlib import Path
+
 import jax
 import numpy as np
 import pytest
 import scipy.special
 import scipy.stats
+from typer.testing import CliRunner
 
 import jaxpta
 from jaxpta.astro import BinarySpectrum, Parameters, Prior, SpectrumPosterior, read_free_spectrum
 from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.spectrum import ScoredSpectrum
+from jaxpta.cli import application
+from jaxpta.pipelines.astro_timing import free_spectrum, restated
+from jaxpta.pipelines.search import Search
+from jaxpta.running import silent
 from jaxpta.spectra import YEAR
 from tests.builders import flattened
 
@@ -114,3 +121,34 @@ def test_too_few_draws_give_an_unconverged_result():
     array = jaxpta.simulate_array(pulsars=3).array
     with pytest.warns(jaxpta.ConvergenceWarning, match="have not mixed"):
         assert not jaxpta.fit_astro(array, common_bins=3, red_bins=3, max_draws=25).converged
+
+
+def test_the_command_tells_its_inputs_apart(tmp_path, monkeypatch):
+    seen = []
+
+    def stop(data, *_, **options):
+        seen.append((type(data).__name__, options["route"], options.get("common_bins")))
+        raise jaxpta.InputError("seen")
+
+    monkeypatch.setattr(jaxpta, "fit_astro", stop)
+    stored, spectrum = Path(__file__).parents[1] / "results/stored", published(tmp_path, [-7] * 3)
+    for data in (stored / "array-2.npz", stored / "result-2.nc", spectrum, tmp_path):
+        options = ["--out", str(tmp_path / "out"), "--common-bins", "2", "--route", "spectrum"]
+        assert (
+            str(CliRunner().invoke(application(), ["astro", str(data), *options]).exception)
+            == "seen"
+        )
+    arrays = [(kind, "spectrum", 2) for kind in ("CompressedArray", "Detection")]
+    assert seen == [*arrays, *[("SpectrumPosterior", None, None)] * 2]
+
+
+def test_a_stored_search_lends_its_draws_or_its_model():
+    stored = jaxpta.open_result(Path(__file__).parents[1] / "results/stored/result-2.nc")
+    found, used = free_spectrum(stored, {"common_bins": 1}, "hd", 0, 25, silent)
+    assert used is stored
+    middle = np.average(found.log10_rho, weights=np.exp(found.log_ratios[0]))
+    assert middle == pytest.approx(stored.hd.mean("gw_log10_rho_0").value, abs=0.3)
+    array, options = restated(stored, {"model": {"priors": {"dm_gp_gamma": 2}}})
+    model = Search.of(array, silent, **options).model
+    assert (model.common_bins, model.red_bins) == (2, 3)
+    assert model.priors["J0000+1000_dm_gp_gamma"].value == 2

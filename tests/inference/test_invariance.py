@@ -97,7 +97,9 @@ def change_of_variables():
     return partial(reference_with(priors | {"gw_gamma": 4.0}).through_theta, step)
 
 
-@pytest.mark.parametrize("make", [power_shift, redraw, change_of_variables])
+@pytest.mark.parametrize(
+    "make", [power_shift, redraw, pytest.param(change_of_variables, marks=pytest.mark.slow)]
+)
 def test_jumps(make):
     jump, still = make(), MOVES["random_walk"]._replace(repeats=1)
     assert worst_p_value(still, jump, 8, step_size=0.0) > KEPT

@@ -94,7 +94,9 @@ def test_the_defaults_are_the_papers(paper):
     assert free.priors["gw_log10_psd_255"] == (-35, -4)
 
 
-@pytest.mark.parametrize("spectrum", [jaxpta.PowerLaw(), FreeSpectrum(256)])
+@pytest.mark.parametrize(
+    "spectrum", [jaxpta.PowerLaw(), pytest.param(FreeSpectrum(256), marks=pytest.mark.slow)]
+)
 def test_all_of_the_prior_gives_finite_values_below_the_injections(paper, spectrum):
     model = Model(paper.array, [Process("hd", spectrum=spectrum)])
     draws = jax.vmap(model.sample_prior)(jax.random.split(jax.random.key(0), 300))
