@@ -50,7 +50,9 @@ class _Checks:
     def _analysed(self, model: Model) -> tuple[evidences.Sampled, evidences.Evidences]:
         sampled = evidences.Sampled.of(model, self.rng, MIN_EFFECTIVE_SIZE, self.max_draws)
         rngs, budget = self.rng.spawn(2), self.max_draws * sampled.convergence.passed
-        found = evidences.fast(sampled, Whitener(model), rngs, budget, only_to=ERROR / 2)
+        found = evidences.fast(
+            sampled, Whitener(model), rngs, budget, only_to=ERROR / 2, sparing=False
+        )
         if sampled.problems or found.problems:
             unknown = {key: Estimate(z.value, math.inf) for key, z in found.ln_evidence.items()}
             found = found._replace(ln_evidence=unknown)

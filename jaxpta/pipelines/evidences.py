@@ -108,10 +108,12 @@ def fast(
     max_draws: int,
     progress: Progress = silent,
     only_to: float | None = None,
+    sparing: bool = True,
 ) -> Evidences:
     """Importance sampling pulsar by pulsar, and reweighting of the uncorrelated chains.
 
-    With `only_to`, just the Bayes factors are wanted, to that error, and not the posterior.
+    With `only_to`, just the Bayes factors are wanted, to that error, and not the posterior. If
+    `sparing` too, a part of the draws may serve, and wide weights go straight to a bridge.
     """
     (chains, quiet, _), (integrating, weighting) = sampled, rngs
     # A free spectrum's evidences move by more than this with the edge of each bin's prior.
@@ -125,7 +127,14 @@ def fast(
     progress(stage, 1.0)
     cross = np.asarray(whiten.model.cross[0])
     hd = correlation_evidence(
-        chains, whiten, cross, weighting, error, max_draws, progress, sparing=bool(only_to)
+        chains,
+        whiten,
+        cross,
+        weighting,
+        error,
+        max_draws,
+        progress,
+        sparing=sparing and bool(only_to),
     )
 
     problems = [] if hd.passed else [f"ln BF(HD/CURN) is not reliable to {error}: {hd.ln_bf}."]
