@@ -11,6 +11,8 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from jaxpta.running import worker_jit
+
 Tree = TypeVar("Tree")
 
 # A list that can never be longer than this stays on one device.
@@ -30,6 +32,8 @@ def replicated(tree: Tree, capacity: int) -> Tree:
 
 @cache
 def _program(prepare: Callable, block: int, mesh: Mesh | None, static: tuple) -> Callable:
+    # A GPU would otherwise multiply float32 matrices with ten-bit fractions.
+    @jax.default_matmul_precision("highest")
     def loop(shared: tuple, rows: Array, count: Array) -> Array:
         work, blocks = jax.jit(prepare(*shared, *static)), rows.reshape(-1, block, *rows.shape[2:])
         empty = jnp.zeros((len(blocks), *work.eval_shape(blocks[0]).shape))
@@ -40,10 +44,10 @@ def _program(prepare: Callable, block: int, mesh: Mesh | None, static: tuple) ->
 
     loop.__name__ = prepare.__name__
     if mesh is None:
-        return jax.jit(loop)
+        return worker_jit(loop)
     whole, split = PartitionSpec(), PartitionSpec("row")
     specs: dict[str, Any] = {"in_specs": (whole, split, split), "out_specs": split}
-    return jax.jit(jax.shard_map(loop, mesh=mesh, check_vma=False, **specs))
+    return worker_jit(jax.shard_map(loop, mesh=mesh, check_vma=False, **specs))
 
 
 def over_rows(

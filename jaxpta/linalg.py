@@ -100,11 +100,11 @@ def quadratic_and_log_det(
     """
     size = vector.shape[-1]
     # The corner has only to keep the bordered matrix positive definite.
-    border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], 1e150)], axis=-1)
+    corner = jnp.finfo(excess.dtype).max ** 0.5
+    border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], corner)], axis=-1)
     last = jnp.arange(size + 1) == size
-    bordered = jnp.where(
-        last, lax.optimization_barrier(border)[..., None], excess + jnp.eye(size + 1)
-    )
+    matrix = excess + jnp.eye(size + 1, dtype=excess.dtype)
+    bordered = jnp.where(last, lax.optimization_barrier(border)[..., None], matrix)
     whitened, pivots = jnp.moveaxis(_last_row_and_pivots(bordered), -2, 0)
     return (whitened**2).sum(-1), 2 * jnp.log(pivots).sum(-1)
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that the controller finds it)
@@ -40,6 +40,19 @@ def single_threaded_blas() -> Iterator[None]:
     """On one pulsar's matrices, BLAS threads cost several times what they save."""
     with _libraries().limit(limits=1, user_api="blas"):
         yield
+
+
+def worker_jit(function: Callable, **options: Any) -> Callable:
+    """`jax.jit` for the calls that `parallel_map` makes. No other `jit` can enclose one.
+
+    By default XLA hands parts of a program to its own threads. Where every core has a call already,
+    that nearly doubles the time.
+    """
+    on_one_core = {
+        "xla_cpu_multi_thread_eigen": False,
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    }
+    return jax.jit(function, compiler_options=on_one_core, **options)
 
 
 def as_worker(function: Callable[[Item], Result], item: Item) -> Result:

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 
 
 def assert_lowers(function, *arguments):
-    text = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments).mlir_module()
+    text = jax.export.export(function, platforms=["cuda"])(*arguments).mlir_module()
     assert "lapack" not in text and "callback" not in text
 
 
@@ -26,10 +26,11 @@ def test_likelihoods_and_sweeps(simulate):
 
     def sweep(theta):
         draw, first = ratios.whiten(model, theta, 14), np.zeros(1, int)
-        return ratios._gains(draw, skies, 0.01)(first), ratios._log_dets(draw, skies, 1.0, 8)(first)
+        gains = ratios._gains(draw, skies, 0.01, True)
+        return gains(first), ratios._log_dets(draw, skies, 1.0, 8, True)(first)
 
-    assert_lowers(jax.value_and_grad(model.log_likelihood), theta)
-    assert_lowers(sweep, theta)
+    assert_lowers(jax.jit(jax.value_and_grad(model.log_likelihood)), theta)
+    assert_lowers(jax.jit(sweep), theta)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from jaxpta.inference.hamiltonian.nuts import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
 from jaxpta.inference.target import Target
-from jaxpta.running import Progress, parallel_map, silent
+from jaxpta.running import Progress, parallel_map, silent, worker_jit
 
 CHAINS = 4
 SWEEPS_PER_DRAW = 8
@@ -36,7 +36,7 @@ class _Position(NamedTuple):
     step_size: Any
 
 
-@jax.jit
+@worker_jit
 def _run_block(
     key: PRNGKeyArray,
     position: _Position,

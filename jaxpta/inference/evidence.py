@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpta.inference.diagnostics import Estimate, log_mean, tail_error
 from jaxpta.inference.gibbs import Proposals
 from jaxpta.inference.target import Target
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 
 _INNER = 32
 _OUTER_BATCH = 32
@@ -24,7 +24,7 @@ _MAX_CALLS = 400_000
 _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
 
 
-@jax.jit
+@worker_jit
 def _log_weights(
     seed: Array, repeats: Array, target: Target, proposals: Proposals
 ) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ LogLikelihoods = Callable[[Array, Array], Float[Array, " pulsar"]]
 
 # The share of proposals drawn afresh from the mixture. They cross between a posterior's plateau
 # and its peak; the rest are local steps, which follow the peak as the other variables move it.
-_FRESH_LOCAL, _FRESH_SHARED = 0.7, 0.4
+_FRESH_LOCAL, _FRESH_SHARED = 0.7, 0.75
 _CANDIDATES = 12
 
 

@@ -3,7 +3,8 @@
 The ratio is `(gain - ln det(I + M)) / 2`. The gain comes from conjugate gradients. The determinant
 is exact on the strongest modes, and the weak ones add their second-order term `-tr M^2 / 2`, times
 a constant. Exact values choose the tolerance and the number of modes, fit the constant, and measure
-the error that is left.
+the error that is left. The eigenvalues of `I + M` lie near one, so large arrays use float32 for both
+terms, unless the exact values say otherwise.
 """
 
 from collections.abc import Callable
@@ -15,11 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpta.devices import over_rows, replicated
+from jaxpta.devices import Tree, over_rows, replicated
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
 from jaxpta.likelihood.modes import DenseModes, Modes, Template
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 
 PROBES = 12
 BLOCK = 16
@@ -27,6 +28,8 @@ BLOCK = 16
 _GAIN_ERROR, _DETERMINANT_ERROR = 0.005, 0.01
 _TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
+# With fewer modes, float32 saves less than its compilation costs.
+_FEWEST_MODES_FOR_SINGLE = 256
 _CACHE_BYTES = 2**30
 
 
@@ -37,12 +40,14 @@ class Whitened(NamedTuple):
     pair_weights: Float[Array, "pulsar pulsar"]
 
 
-@partial(jax.jit, static_argnames="bins")
 def whiten(model: Model, values: Float[Array, " parameter"], bins: int) -> Whitened:
     """All that any sky needs of one draw, for the first common process on its lowest `bins`."""
     variances = model.common_variances(values)[0]
     modes = model.whiten(values)[1].scaled(variances[: 2 * bins])
     return Whitened(modes, modes.pair_weights())
+
+
+_whiten = worker_jit(whiten, static_argnames="bins")
 
 
 @jax.jit
@@ -70,16 +75,24 @@ class Whitener:
 
     def __call__(self, values: np.ndarray) -> Whitened:
         if (draw := self._known.get(values.tobytes())) is None:
-            draw = whiten(self.model, values, self.bins(values))
+            draw = _whiten(self.model, values, self.bins(values))
             if self._bytes < _CACHE_BYTES:
                 self._bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
                 self._known[values.tobytes()] = draw
         return draw
 
 
-def _gains(draw: Whitened, skies: Template, tolerance: float) -> Callable[[Array], Array]:
+def _rounded(tree: Tree, single: bool) -> Tree:
+    return jax.tree.map(lambda leaf: leaf.astype(jnp.float32), tree) if single else tree
+
+
+def _gains(
+    draw: Whitened, skies: Template, tolerance: float, single: bool
+) -> Callable[[Array], Array]:
+    draw = _rounded(draw, single)
+
     def terms(chosen: Array) -> Array:
-        block = skies.pick(chosen)
+        block = _rounded(skies.pick(chosen), single)
         traces = (block.cross**2 * draw.pair_weights).sum((1, 2))
         return jnp.stack([draw.modes.quadratic_gains(block, tolerance), traces], axis=-1)
 
@@ -87,18 +100,19 @@ def _gains(draw: Whitened, skies: Template, tolerance: float) -> Callable[[Array
 
 
 def _log_dets(
-    draw: Whitened, skies: Template, tail_factor: float, modes: int
+    draw: Whitened, skies: Template, tail_factor: float, modes: int, single: bool
 ) -> Callable[[Array], Array]:
+    draw = _rounded(draw, single)
     determinant = draw.modes.determinants(modes, draw.pair_weights)
 
     def log_det(chosen: Array) -> Array:
-        strong, tail = determinant(skies.pick(chosen[0]))
+        strong, tail = determinant(_rounded(skies.pick(chosen[0]), single))
         return (strong - tail_factor * tail / 2)[None]
 
     return log_det
 
 
-@partial(jax.jit, static_argnames="count")
+@partial(worker_jit, static_argnames="count")
 def _leading_terms(modes: DenseModes, sky: Template, count: int) -> Float[Array, "2 count"]:
     """`ln det(I + M)` and `tr M^2` on the 1, 2, 3... strongest modes."""
     coupling = modes.turned(sky).coupling(jnp.asarray(sky.cross), modes.strongest(count))[:-1, :-1]
@@ -114,6 +128,7 @@ class Ratios(NamedTuple):
     strong_modes: int
     tail_factor: float
     error: float
+    single: bool = False
 
     @classmethod
     def calibrate(
@@ -125,10 +140,12 @@ class Ratios(NamedTuple):
         """
         skies, tolerances = jax.device_get(skies), _TOLERANCES if many_skies else _TOLERANCES[-2:]
         total, only = whiten.model.kernel.dense_modes, np.zeros(1, dtype=int)
+        settings = [(at, total >= _FEWEST_MODES_FOR_SINGLE) for at in tolerances[:-1]]
+        settings.append((tolerances[-1], False))
 
         def probe_gains(index: int) -> list[np.ndarray]:
             draw, sky = whiten(draws[index]), skies.pick(only + index)
-            return [over_rows(_gains, (draw, sky, at), only, 1, 1) for at in tolerances]
+            return [over_rows(_gains, (draw, sky, at), only, 1, 1, (s,)) for at, s in settings]
 
         def probe_determinant(index: int) -> Array:
             return _leading_terms(whiten(draws[index]).modes, skies.pick(index), total)
@@ -137,7 +154,8 @@ class Ratios(NamedTuple):
         gain_errors = np.sqrt(np.mean((gains - gains[:, -1:]) ** 2, axis=0)) / 2
         loosest = int(np.argmax(gain_errors < _GAIN_ERROR))
         error = float(np.hypot(gain_errors[loosest], whiten.error))
-        exact = cls(whiten, tolerances[loosest], total, 0.0, error)
+        tolerance, single = settings[loosest]
+        exact = cls(whiten, tolerance, total, 0.0, error, single)
         if total <= _MODE_STEP:
             return exact
         terms = np.array(parallel_map(probe_determinant, range(len(draws))))
@@ -156,12 +174,13 @@ class Ratios(NamedTuple):
     def gains_and_traces(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
         """The `chosen` skies' gain in the quadratic term, and `tr M^2` with no phase shifted."""
         block = BLOCK if len(chosen) > BLOCK // 4 else 1
-        return over_rows(_gains, (draw, skies, self.tolerance), chosen, len(skies.cross), block).T
+        shared = draw, skies, self.tolerance
+        return over_rows(_gains, shared, chosen, len(skies.cross), block, (self.single,)).T
 
     def log_dets(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
         """`ln det(I + M)` of the `chosen` skies."""
-        shared = draw, skies, self.tail_factor
-        return over_rows(_log_dets, shared, chosen, len(skies.cross), 1, (self.strong_modes,))
+        shared, static = (draw, skies, self.tail_factor), (self.strong_modes, self.single)
+        return over_rows(_log_dets, shared, chosen, len(skies.cross), 1, static)
 
     def __call__(self, draws: np.ndarray, skies: Template) -> Float[np.ndarray, "*draw sky"]:
         """The log-likelihood ratio of each draw under each sky."""

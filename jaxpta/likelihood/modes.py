@@ -149,7 +149,7 @@ class DenseModes(Modes):
                 turned = template.turn(template.turn(w).T).swapaxes(0, 1).reshape(len(cross), -1)
                 weights = turned @ turned.T
             coupling = self.turned(template).coupling(cross, rows)
-            log_det = quadratic_and_log_det(coupling, jnp.zeros(strong))[1]
+            log_det = quadratic_and_log_det(coupling, jnp.zeros(strong, coupling.dtype))[1]
             return log_det, (cross**2 * weights).sum() - jnp.vdot(coupling, coupling)
 
         return terms

@@ -11,7 +11,7 @@ from jaxpta.errors import InputError
 from jaxpta.inference.diagnostics import Estimate, chain_error
 from jaxpta.inference.ratios import Whitened, Whitener, whiten
 from jaxpta.likelihood import Model
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 from jaxpta.sky import hellings_downs_curve
 
 _MOST_ANGLE_BINS = 15
@@ -94,7 +94,7 @@ def angle_bins(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return pairs, cosines, (-cosines).argsort().argsort() * count // len(cosines)
 
 
-@jax.jit
+@worker_jit
 def _with_bins(draw: Whitened, cross: Array, pairs: Array, bins: Array) -> tuple[Array, Array]:
     terms = jnp.stack([draw.modes.pair_products(), draw.pair_weights])[:, pairs[0], pairs[1]]
     sums = jax.ops.segment_sum(terms.T, bins, _MOST_ANGLE_BINS)

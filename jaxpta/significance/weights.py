@@ -18,7 +18,7 @@ _FIRST_CHECKS = 8, 4
 # In ln BF, the standard error that a sky's approximate determinants may leave.
 _TOLERANCE = 0.011
 # For a vanishing process, both sides of a factor's ratio are rounding errors. This sets its limit.
-_TINY = 1e-9
+_TINY = 1e-2
 
 
 class WeightTable:
