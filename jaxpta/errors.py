@@ -1,9 +1,11 @@
 """The errors that jaxpta raises for input that it cannot analyse, and checks that raise them."""
 
 import difflib
+import math
 import numbers
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -28,10 +30,31 @@ def announced(problems: Iterable[str]) -> tuple[str, ...]:
     return found
 
 
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Start the message of any `InputError` with the file or table that it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
+
+
 def nearest(word: str, candidates: Iterable[str]) -> str:
     """The candidate that `word` most resembles, quoted, for use in a message."""
     matches = difflib.get_close_matches(word, list(candidates), n=1, cutoff=0.0)
     return repr(matches[0]) if matches else "none"
+
+
+def require_known(kind: str, name: str, names: Collection[str]) -> None:
+    """Refuse a name that is not among many."""
+    if name not in names:
+        raise InputError(f"No {kind} is named {name!r}; the nearest is {nearest(name, names)}.")
+
+
+def require_choice(name: str, value: Any, choices: Iterable[str]) -> None:
+    """Refuse a setting that is not one of a few words."""
+    if value not in (words := list(choices)):
+        raise InputError(f"{name} must be one of {', '.join(words)}; not {value!r}.")
 
 
 def require_count(name: str, value: int, low: int, high: int) -> None:
@@ -40,14 +63,13 @@ def require_count(name: str, value: int, low: int, high: int) -> None:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 
-def require_between(name: str, value: Any, low: float, high: float) -> None:
-    """Refuse a setting that is not a number from `low` to `high`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not low <= float(value) <= high
-    ):
-        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}.")
+def require_between(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a float. A setting that is not a number from `low` to `high` is refused."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
+        limits = f" from {low:g} to {high:g}" if low > -math.inf else ""
+        raise InputError(f"{name} must be a number{limits}, not {value!r}.")
+    return float(value)
 
 
 def require_float64() -> None:
@@ -62,3 +84,8 @@ def require_float64() -> None:
 def require_seed(seed: int) -> None:
     """Refuse a seed that NumPy, JAX and the stored files would not all take."""
     require_count("seed", seed, 0, 2**63 - 1)
+
+
+def require_max_draws(max_draws: int) -> None:
+    """Refuse a limit on a chain's length that is below one block of draws, or out of reach."""
+    require_count("max_draws", max_draws, 25, 1_000_000)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from jaxpta.errors import InputError
+from jaxpta.errors import InputError, require_choice
 
 DAY = 86400.0
 YEAR = 365.25 * DAY
@@ -145,9 +145,8 @@ def named_spectrum(name: str, bins: int, gamma: float | None = None) -> Spectrum
         "broken": BrokenPowerLaw(gamma),
         "free": FreeSpectrum(bins, "rho"),
     }
-    if name.strip().lower() not in known:
-        raise InputError(f"spectrum must be one of {', '.join(known)}; not {name!r}.")
-    return known[name.strip().lower()]
+    require_choice("spectrum", key := name.strip().lower(), known)
+    return known[key]
 
 
 def strain_to_psd(frequencies: Any, strain: Any) -> Any:

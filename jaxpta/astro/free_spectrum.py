@@ -12,7 +12,7 @@ from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.spectrum import BinarySpectrum
 from jaxpta.astro.strain import check_frequencies
 from jaxpta.data.archives import open_archive
-from jaxpta.errors import InputError, require_count
+from jaxpta.errors import InputError, naming, require_count
 from jaxpta.files import PathLike
 from jaxpta.spectra import YEAR, strain_to_psd
 
@@ -130,9 +130,7 @@ def read_free_spectrum(
         )
     fine = np.linspace(grid[0], grid[-1], 20_001)
     weights = np.array([np.interp(fine, grid, row) for row in density])
-    try:
+    with naming(path):
         return SpectrumPosterior.of(
             frequencies[:bins], fine, weights, (grid[0], grid[-1])
         ).checked()
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxpta.astro.observations import MAX_BINS, MeasuredSpectrum, Observation, UpperLimit
 from jaxpta.astro.physics import LN10
 from jaxpta.data.tables import read_columns
-from jaxpta.errors import InputError
+from jaxpta.errors import InputError, naming
 from jaxpta.files import PathLike
 
 _FREQUENCIES = {"frequency_hz": 1.0, "frequency_nhz": 1e-9}
@@ -40,7 +40,5 @@ def read_observation(path: PathLike, drop_span_yr: float | None = None) -> Obser
         observation = MeasuredSpectrum(frequencies, columns["h_c"], errors, drop_span_yr or None)
     else:
         raise InputError(f"{path} needs {_LAYOUT}. It has {', '.join([frequency, *columns])}.")
-    try:
+    with naming(path):
         return observation.checked()
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

@@ -12,6 +12,7 @@ from jaxpta.data.loading import names_in
 from jaxpta.data.model_file import ModelFile
 from jaxpta.data.names import indices_of
 from jaxpta.data.preparation import with_model
+from jaxpta.errors import naming
 
 Out = Annotated[Path, typer.Option(help="The folder for the result.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
@@ -75,8 +76,6 @@ def open_array(
         return with_model(array, model).select(None, mjd)
     # The model may name any pulsar of the data, also one that the selection has left unread.
     names = names_in(data, positions)
-    try:
+    with naming(model.label):
         indices_of([*model.pulsars], names)
-    except jaxpta.InputError as error:
-        raise jaxpta.InputError(f"{model.label}: {error}") from None
     return replace(array.with_model(model._replace(pulsars={})), model=model).select(None, mjd)

@@ -13,7 +13,7 @@ from jaxpta.data.objects import as_pulsar
 from jaxpta.data.processes import OwnNoise, own_noise
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.data.white import WhiteNoise, entries_for, parse_convention, white_noise
-from jaxpta.errors import InputError
+from jaxpta.errors import InputError, naming
 from jaxpta.spectra import DAY, YEAR
 
 
@@ -98,10 +98,8 @@ class PulsarArray:
             raise InputError(
                 f"{model.label} names the convention {model.convention}, not {self.convention}."
             )
-        try:
+        with naming(model.label):
             indices_of([*model.pulsars, *self.names], self.names)
-        except InputError as error:
-            raise InputError(f"{model.label}: {error}") from None
         return replace(self, model=model, convention=model.convention or self.convention)
 
     def with_dictionary(self, noise: Mapping[str, Any]) -> "PulsarArray":

@@ -9,7 +9,7 @@ import numpy as np
 from jaxpta.data.archives import write_archive
 from jaxpta.data.names import indices_of, require_distinct
 from jaxpta.data.pulsar import unit_vector
-from jaxpta.errors import InputError, require_count
+from jaxpta.errors import InputError, naming, require_count
 from jaxpta.files import PathLike
 from jaxpta.spectra import DAY, YEAR
 
@@ -122,7 +122,5 @@ def read_binned(arrays: Mapping[str, np.ndarray], path: Path) -> BinnedArray:
     if missing := [key for key in ("names", "pos", "cadence", "residuals") if key not in arrays]:
         raise InputError(f"{path} is not an evenly sampled array: it lacks {', '.join(missing)}.")
     names = tuple(arrays["names"].astype(str))
-    try:
+    with naming(path):
         return BinnedArray(names, arrays["pos"], arrays["cadence"].item(), arrays["residuals"])
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxpta.data.processes import Dip, OwnNoise, checked
 from jaxpta.data.tables import read_text
 from jaxpta.data.white import parse_convention
-from jaxpta.errors import InputError, nearest
+from jaxpta.errors import InputError, naming, nearest
 from jaxpta.files import PathLike
 
 ModelSource = PathLike | Mapping[str, Any]
@@ -44,10 +44,8 @@ def read_model(source: ModelSource | ModelFile) -> ModelFile:
         label, content = str(source), _read(Path(source).expanduser())
     top = _table(content, ModelFile._fields[:-1], label)
     pulsars = _table(top.get("pulsars", {}), None, f"{label}, [pulsars]")
-    try:
+    with naming(label):
         convention = parse_convention(top.get("convention"))
-    except InputError as error:
-        raise InputError(f"{label}: {error}") from None
     return ModelFile(
         convention,
         _processes(top.get("noise", {}), f"{label}, [noise]"),

@@ -27,6 +27,11 @@ def indices_of(wanted: str | Sequence[str], names: Sequence[str]) -> list[int]:
     return sorted({known[name.casefold()] for name in wanted})
 
 
+def without_name(key: str, name: str) -> str:
+    """What follows the pulsar's name and an underscore in a key of a noise dictionary."""
+    return key.strip()[len(name) + 1 :]
+
+
 def require_distinct(names: Sequence[str], positions: np.ndarray, labels: Sequence[str]) -> None:
     """Refuse an array that holds a pulsar twice, under one name or under its B and J names."""
     if not 0 < len(names) <= MAX_PULSARS:

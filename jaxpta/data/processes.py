@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxpta.data.names import without_name
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.errors import InputError, require_between, require_count
 from jaxpta.spectra import DAY
@@ -146,7 +147,7 @@ def own_noise(
     counts: dict[str, Any] = {}
     dips: dict[tuple[str, float], dict[str, Any]] = {}
     for whole, value in entries.items():
-        key = whole.strip()[len(pulsar.name) + 1 :].lower()
+        key = without_name(whole, pulsar.name).lower()
         if _COUNT_KEY.fullmatch(key):
             count = int(value) if isinstance(value, float) and value.is_integer() else value
             counts[_FIELDS[key[0]]] = 0 if count is None else count

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from jaxpta.data.names import without_name
 from jaxpta.data.processes import is_process_key
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.errors import InputError, MissingNoise, nearest
@@ -88,7 +89,7 @@ def entries_for(name: str, dictionary: Mapping[str, Any]) -> dict[str, Any]:
     """The entries that set this pulsar's noise. Other pulsars' and red-noise entries are left."""
     ours = re.compile(rf"\s*{re.escape(name)}(_|\s*$)", re.IGNORECASE).match
     keys = filter(ours, dictionary)
-    return {k: dictionary[k] for k in keys if not _RED_KEY.fullmatch(k.strip()[len(name) + 1 :])}
+    return {k: dictionary[k] for k in keys if not _RED_KEY.fullmatch(without_name(k, name))}
 
 
 def is_white_key(key: str) -> bool:
@@ -100,7 +101,7 @@ def white_entries(pulsar: Pulsar) -> dict[str, Any]:
     return {
         key: value
         for key, value in entries_for(pulsar.name, pulsar.noise).items()
-        if not is_process_key(key.strip()[len(pulsar.name) + 1 :])
+        if not is_process_key(without_name(key, pulsar.name))
         and not (value is None and key.strip().lower().endswith("_components"))
     }
 
@@ -113,7 +114,7 @@ def white_noise(pulsar: Pulsar, convention: str | None) -> WhiteNoise:
             f"'{pulsar.name}_<backend>_efac' in its folder, or name one with --noise. "
             "`jaxpta noise` fits one."
         )
-    matches = {key: _WHITE_KEY.fullmatch(key.strip()[len(pulsar.name) + 1 :]) for key in entries}
+    matches = {key: _WHITE_KEY.fullmatch(without_name(key, pulsar.name)) for key in entries}
     parsed = {key: match for key, match in matches.items() if match}
     if others := sorted(entries.keys() - parsed.keys()):
         raise InputError(

@@ -12,7 +12,7 @@ from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.predictions import predict
 from jaxpta.astro.prior import NAMES
 from jaxpta.data import AnyArray
-from jaxpta.errors import InputError, announced, require_count, require_seed
+from jaxpta.errors import InputError, announced, require_max_draws, require_seed
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.pipelines.astro_posterior import EFFECTIVE_SIZE, AstroPosterior, Fitted
@@ -53,7 +53,7 @@ def fit_astro(
     """
     start = time.perf_counter()
     require_seed(seed)
-    require_count("max_draws", max_draws, 25, 1_000_000)
+    require_max_draws(max_draws)
     box, rng = Prior.named(prior, ranges), np.random.default_rng(seed)
     data = data.array if isinstance(data, Simulation) else data
     data = data.detection if isinstance(data, Significance) else data

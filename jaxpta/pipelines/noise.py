@@ -10,7 +10,14 @@ import numpy as np
 
 from jaxpta.data import AnyArray, PulsarArray
 from jaxpta.data.processes import MAX_BINS, USUAL_BINS
-from jaxpta.errors import InputError, announced, require_count, require_float64, require_seed
+from jaxpta.errors import (
+    InputError,
+    announced,
+    require_count,
+    require_float64,
+    require_max_draws,
+    require_seed,
+)
 from jaxpta.inference.diagnostics import MOST_DIVERGENT
 from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.likelihood.noise import noise_likelihood, whitened_residuals
@@ -50,7 +57,7 @@ def fit_noise(
             f"Fitting the noise needs the TOAs, which a {type(array).__name__} does not hold."
         )
     require_seed(seed)
-    require_count("max_draws", max_draws, 25, 1_000_000)
+    require_max_draws(max_draws)
     models = _models(array, red_bins, ecorr, priors or {})
     for model, space in models:
         if not space.free:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxpta.data.names import indices_of
-from jaxpta.errors import InputError, nearest
+from jaxpta.errors import require_known
 from jaxpta.inference.diagnostics import Convergence
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.base import DICTIONARY, Result
@@ -94,10 +94,7 @@ class NoiseFit(Result):
     def interval(self, name: str) -> Interval:
         """The posterior median and 90% interval of a parameter."""
         owners = {key: own for own in self.pulsars.values() for key in own.priors}
-        if name not in owners:
-            raise InputError(
-                f"No parameter is named {name!r}; the nearest is {nearest(name, owners)}."
-            )
+        require_known("parameter", name, owners)
         return owners[name].posterior.interval(name)
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxpta.errors import InputError, nearest
+from jaxpta.errors import require_known
 from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean
 
 
@@ -29,10 +29,7 @@ class Posterior:
     log_weights: np.ndarray
 
     def column(self, name: str) -> np.ndarray:
-        if name not in self.names:
-            raise InputError(
-                f"No parameter is named {name!r}; the nearest is {nearest(name, self.names)}."
-            )
+        require_known("parameter", name, self.names)
         return self.draws[..., self.names.index(name)]
 
     @property

@@ -15,7 +15,15 @@ from jaxpta.data import BinnedArray, Prepared, PulsarArray, compress, load
 from jaxpta.data.names import MAX_PULSARS
 from jaxpta.data.tables import read_columns, read_text
 from jaxpta.data.white import white_entries
-from jaxpta.errors import InputError, nearest, require_count, require_seed
+from jaxpta.errors import (
+    InputError,
+    naming,
+    nearest,
+    require_between,
+    require_count,
+    require_max_draws,
+    require_seed,
+)
 from jaxpta.files import PathLike
 from jaxpta.simulate.arrays import simulated_names
 from jaxpta.simulate.binned import WEEK, layout, white_array
@@ -59,17 +67,12 @@ def _filled(given: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
     return {**defaults, **found}
 
 
-def _number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not low <= value <= high:
-        limits = f" from {low:g} to {high:g}" if low > -np.inf else ""
-        raise InputError(f"{name} must be a number{limits}, not {value!r}.")
-    return float(value)
-
-
 def parameters_from(values: Any) -> Parameters:
     """The paper's injection, with these of its 18 parameters changed."""
     filled = _filled(values, Parameters()._asdict())
-    parameters = Parameters(**{name: _number(name, value) for name, value in filled.items()})
+    parameters = Parameters(
+        **{name: require_between(name, value) for name, value in filled.items()}
+    )
     parameters.check()
     return parameters
 
@@ -94,7 +97,7 @@ class WeeklyArray:
         require_count("samples", self._samples, 8, _MOST_WEEKS)
         self._pulsars, self._error, self._table = settings["pulsars"], None, None
         if settings["error_ns"] is not None:
-            self._error = 1e-9 * _number("error_ns", settings["error_ns"], 0.01, 1e6)
+            self._error = 1e-9 * require_between("error_ns", settings["error_ns"], 0.01, 1e6)
         if settings["table"] is not None:
             self._table = _read_pulsars(_path(folder, settings["table"]))
         names, positions, errors = self._layout(np.random.default_rng(0))
@@ -123,7 +126,7 @@ def _read_pulsars(path: Path) -> tuple[list[str], np.ndarray, np.ndarray]:
         raise InputError(f"{path} needs {needs}.")
     for name, (low, high) in zip(wanted, [(-360, 360), (-90, 90), (0.01, 1e6)], strict=True):
         for value in columns[name].tolist():
-            _number(f"{path}: {name}", value, low, high)
+            require_between(f"{path}: {name}", value, low, high)
     ascension, declination, errors = (columns[name] for name in wanted)
     positions = unit_vectors(np.radians(ascension), np.radians(declination))
     return simulated_names(len(errors)), positions, 1e-9 * errors
@@ -174,8 +177,8 @@ class Sky:
 
     def __init__(self, given: Any, folder: Path):
         settings = _filled(given, _SKY | _SKY_FACTORS)
-        self._thin = _number("thin", settings["thin"], 1, 1e9)
-        self.noise_factor = _number("noise_factor", settings["noise_factor"], 1e-4, 1e4)
+        self._thin = require_between("thin", settings["thin"], 1, 1e9)
+        self.noise_factor = require_between("noise_factor", settings["noise_factor"], 1e-4, 1e4)
         self._parameters = parameters_from(settings["parameters"] or {})
         for name in ("sources", "brightest"):
             if settings[name] is not None:
@@ -232,22 +235,22 @@ class Design:
     def _checked(cls, given: Mapping[str, Any], folder: Path) -> "Design":
         top = _filled(given, _STUDY | {"noise": [1.0], "arrays": {}, "skies": {}})
         levels = top["noise"] if isinstance(top["noise"], list | tuple) else [top["noise"]]
-        top["noise"] = tuple(sorted({_number("noise", level, 1e-4, 1e4) for level in levels}))
+        top["noise"] = tuple(
+            sorted({require_between("noise", level, 1e-4, 1e4) for level in levels})
+        )
         if not levels:
             raise InputError("noise needs at least one level.")
-        top["error"] = _number("error", top["error"], 0.03, 2)
+        top["error"] = require_between("error", top["error"], 0.03, 2)
         require_count("realisations", top["realisations"], 1, MAX_CELLS)
-        require_count("max_draws", top["max_draws"], 25, 1_000_000)
+        require_max_draws(top["max_draws"])
         require_seed(top["seed"])
         for group, build in [("arrays", _array), ("skies", Sky)]:
             if not isinstance(tables := top[group], Mapping) or not tables:
                 raise InputError(f"a study needs at least one table like [{group}.NAME].")
             top[group] = {}
             for name, table in tables.items():
-                try:
+                with naming(f"[{group}.{name}]"):
                     top[group][str(name)] = build(table, folder)  # type: ignore[operator]
-                except InputError as error:
-                    raise InputError(f"[{group}.{name}]: {error}") from None
         design = cls(given, **top)
         require_count("The number of cells", int(np.prod(design.shape)), 1, MAX_CELLS)
         return design

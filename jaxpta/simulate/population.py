@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxpta.astro import cosmology
 from jaxpta.data.tables import read_columns
-from jaxpta.errors import InputError, require_count, require_seed
+from jaxpta.errors import InputError, naming, require_count, require_seed
 from jaxpta.files import PathLike, atomic
 
 MAX_SOURCES = 10_000_000
@@ -183,10 +183,8 @@ class Catalogue(NamedTuple):
         require_seed(seed)
         # A stream of its own: `thinned` with the same seed must not choose by these angles.
         drawn = random_angles(len(self.fields["redshift"]), np.random.default_rng([seed, 1]))
-        try:
+        with naming(self.path):
             return Population(**drawn | self.fields)  # type: ignore[arg-type]
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
 
 
 def read_population(path: PathLike, seed: int = 0) -> Population:

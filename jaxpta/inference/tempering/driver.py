@@ -13,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpta.errors import (
     InputError,
     announced,
+    require_choice,
     require_count,
     require_float64,
     require_seed,
@@ -93,9 +94,8 @@ def temper(
     require_float64()
     require_seed(seed)
     require_count("max_steps", max_steps, 1, 10**10)
-    for name, value, choices in [("move", move, list(MOVES)), ("ladder", ladder, list(LADDERS))]:
-        if value not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}; not {value!r}.")
+    require_choice("move", move, MOVES)
+    require_choice("ladder", ladder, LADDERS)
     if not error > 0:
         raise InputError(f"error must be positive, not {error}.")
     problem = Problem(*map(Partial, (log_prior, log_likelihood, sample_prior)))
