@@ -109,7 +109,7 @@ def fit_astro(
         settings=settings | {"seed": int(seed), "max_draws": int(max_draws), "replaced": changed},
         prior=box,
         prior_draws=prior_draws,
-        posterior=Posterior(NAMES, values, np.zeros(values.shape[:2])),
+        posterior=Posterior.unweighted(NAMES, values),
         ln_evidence=fitted.ln_evidence,
         best_fit=Parameters(*best.tolist()),
         predictions=predictions,

@@ -79,7 +79,7 @@ def fit_noise(
             dictionary=model.dictionary(best.values),
             priors=dict(zip(space.names, space.prior.unstack(), strict=True)),
             best_fit=dict(zip(space.names, best.values.tolist(), strict=True)),
-            posterior=Posterior(space.names, draws, np.zeros(draws.shape[:2])),
+            posterior=Posterior.unweighted(space.names, draws),
             convergence=convergence,
             diagnostics={"chains": len(draws), "draws_per_chain": draws.shape[1]} | diagnostics,
             whitened=Whitened(pulsar.toas / DAY, whitened, pulsar.backends.astype(str)),

@@ -106,7 +106,7 @@ class AstroFit(Result):
 
     def interval(self, name: str) -> Interval:
         """The posterior median and 90% interval of a parameter, or of `log10_n_eff`."""
-        return Interval(*np.quantile(self.samples[name], [0.5, 0.05, 0.95]).tolist())
+        return Interval.of(self.samples[name])
 
     def information(self, name: str) -> Estimate:
         """The Kullback-Leibler divergence of a marginal posterior from its prior, in bits.
@@ -131,9 +131,7 @@ class AstroFit(Result):
             | dict(zip(["bits", "bits_error"], self.information(name), strict=True))
             for name in self.samples
         }
-        strain = np.quantile(
-            self.predictions["posterior"].strain[:, -1], [0.5, 0.05, 0.95]
-        ).tolist()
+        strain = Interval.of(self.predictions["posterior"].strain[:, -1])
         return plain(
             {
                 "converged": self.converged,
@@ -141,7 +139,7 @@ class AstroFit(Result):
                 "notes": self.notes,
                 "ln_evidence": self.ln_evidence.value,
                 "ln_evidence_error": self.ln_evidence.error,
-                "h_c_at_one_per_year": Interval(*strain)._asdict(),
+                "h_c_at_one_per_year": strain._asdict(),
                 "parameters": parameters,
                 "best_fit": self.best_fit._asdict(),
                 "injection": self.injection,

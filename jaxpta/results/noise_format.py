@@ -1,13 +1,20 @@
 """A `NoiseFit` as the groups of `result.nc`."""
 
-import json
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jaxpta.inference.diagnostics import Convergence
-from jaxpta.priors import KINDS
+from jaxpta.results.groups import (
+    DRAW,
+    attributes,
+    convergence_group,
+    listed_priors,
+    read_attributes,
+    read_columns,
+    read_convergence,
+    read_priors,
+)
 from jaxpta.results.noise import NoiseFit, PulsarNoise, Whitened
 from jaxpta.results.posterior import Posterior
 
@@ -15,45 +22,40 @@ _PLAIN = ("settings", "versions", "seconds")
 _OWN = ("processes", "dictionary", "best_fit", "diagnostics")
 
 
-def _texts(record: dict[str, Any]) -> dict[str, str]:
-    return {name: json.dumps(value) for name, value in record.items()}
-
-
 def to_tree(result: NoiseFit) -> xr.DataTree:
-    record = {name: getattr(result, name) for name in (*_PLAIN, "problems")}
-    groups = {"/": xr.Dataset(attrs=_texts(record | {"pulsars": list(result.pulsars)}))}
+    record = attributes(result, (*_PLAIN, "problems"), pulsars=list(result.pulsars))
+    groups = {"/": xr.Dataset(attrs=record)}
     # Groups are numbered, since not every pulsar's name can be that of a group.
     for number, own in enumerate(result.pulsars.values()):
-        record = {name: getattr(own, name) for name in (*_OWN, "notes")}
-        record["priors"] = {name: [type(p).__name__, *p] for name, p in own.priors.items()}
-        r_hat, size, record["chains_passed"] = own.convergence
         backends, codes = np.unique(own.whitened.backends, return_inverse=True)
-        columns = {"mjd": own.whitened.mjd, "residual": own.whitened.residuals, "backend": codes}
+        record = attributes(
+            own,
+            (*_OWN, "notes"),
+            priors=listed_priors(own.priors),
+            chains_passed=own.convergence.passed,
+            backends=backends.tolist(),
+        )
+        toas = {"mjd": own.whitened.mjd, "residual": own.whitened.residuals, "backend": codes}
         parts = {
-            "": xr.Dataset(attrs=_texts(record | {"backends": backends.tolist()})),
+            "": xr.Dataset(attrs=record),
             "/posterior": xr.Dataset(
-                {"value": (("chain", "draw", "parameter"), own.posterior.draws)},
+                {"value": ((*DRAW, "parameter"), own.posterior.draws)},
                 {"parameter": list(own.priors)},
             ),
-            "/convergence": xr.Dataset(
-                {"r_hat": ("parameter", r_hat), "effective_size": ("parameter", size)},
-                {"parameter": own.free},
-            ),
-            "/whitened": xr.Dataset({name: ("toa", column) for name, column in columns.items()}),
+            "/convergence": convergence_group(own.convergence, own.free),
+            "/whitened": xr.Dataset({name: ("toa", column) for name, column in toas.items()}),
         }
         groups |= {f"pulsars/{number}{name}": part for name, part in parts.items()}
     return xr.DataTree.from_dict(groups)
 
 
 def _pulsar(group: Any) -> PulsarNoise:
-    record = {name: json.loads(text) for name, text in group.attrs.items()}
-    draws = group["posterior/value"].values
-    mjd, residuals, codes = (group["whitened"][n].values for n in ("mjd", "residual", "backend"))
-    r_hat, size = (group["convergence"][name].values for name in ("r_hat", "effective_size"))
+    record = read_attributes(group.attrs, group.attrs)
+    mjd, residuals, codes = read_columns(group["whitened"], "mjd", "residual", "backend")
     return PulsarNoise(
-        priors={name: KINDS[kind](*fields) for name, (kind, *fields) in record["priors"].items()},
-        posterior=Posterior(tuple(record["priors"]), draws, np.zeros(draws.shape[:2])),
-        convergence=Convergence(r_hat, size, record["chains_passed"]),
+        priors=read_priors(record["priors"]),
+        posterior=Posterior.unweighted(record["priors"], group["posterior/value"].values),
+        convergence=read_convergence(group),
         whitened=Whitened(mjd, residuals, np.array(record["backends"])[codes]),
         notes=tuple(record["notes"]),
         **{name: record[name] for name in _OWN},
@@ -61,9 +63,9 @@ def _pulsar(group: Any) -> PulsarNoise:
 
 
 def from_tree(tree: xr.DataTree) -> NoiseFit:
-    names = json.loads(tree.attrs["pulsars"])
+    names, problems = read_attributes(tree.attrs, ("pulsars", "problems")).values()
     return NoiseFit(
         pulsars={name: _pulsar(tree[f"pulsars/{number}"]) for number, name in enumerate(names)},
-        problems=tuple(json.loads(tree.attrs["problems"])),
-        **{name: json.loads(tree.attrs[name]) for name in _PLAIN},
+        problems=tuple(problems),
+        **read_attributes(tree.attrs, _PLAIN),
     )

@@ -1,5 +1,6 @@
 """Draws of named parameters, with the weights that turn them into a posterior."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from jaxpta.errors import require_known
 from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean
 
+_LEVELS = [0.5, 0.05, 0.95]
+
 
 class Interval(NamedTuple):
     """A median and the central 90% around it."""
@@ -15,6 +18,11 @@ class Interval(NamedTuple):
     median: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, samples: np.ndarray) -> "Interval":
+        """Of equally weighted samples."""
+        return cls(*np.quantile(samples, _LEVELS).tolist())
 
     def __str__(self) -> str:
         return f"{self.median:.2f} (90%: {self.low:.2f} to {self.high:.2f})"
@@ -27,6 +35,10 @@ class Posterior:
     names: tuple[str, ...]
     draws: np.ndarray
     log_weights: np.ndarray
+
+    @classmethod
+    def unweighted(cls, names: Iterable[str], draws: np.ndarray) -> "Posterior":
+        return cls(tuple(names), draws, np.zeros(draws.shape[:2]))
 
     def column(self, name: str) -> np.ndarray:
         require_known("parameter", name, self.names)
@@ -49,7 +61,7 @@ class Posterior:
 
     def interval(self, name: str) -> Interval:
         """A parameter's median and 90% credible interval."""
-        return Interval(*self.quantiles(name, [0.5, 0.05, 0.95]))
+        return Interval(*self.quantiles(name, _LEVELS))
 
     def samples(self) -> dict[str, np.ndarray]:
         """Equally weighted (chain, draw) samples of each parameter. Heavy draws repeat."""

@@ -1,19 +1,17 @@
 """A `Study` as `result.nc`. Its table is the root group."""
 
-import json
-
 import xarray as xr
 
+from jaxpta.results.groups import attributes, read_attributes
 from jaxpta.results.study import Study
 
 _PLAIN = ("settings", "problems", "versions")
 
 
 def to_tree(result: Study) -> xr.DataTree:
-    record = {name: json.dumps(getattr(result, name)) for name in _PLAIN}
-    return xr.DataTree(result.table.assign_attrs(record))
+    return xr.DataTree(result.table.assign_attrs(attributes(result, _PLAIN)))
 
 
 def from_tree(tree: xr.DataTree) -> Study:
-    settings, problems, versions = (json.loads(tree.attrs[name]) for name in _PLAIN)
+    settings, problems, versions = read_attributes(tree.attrs, _PLAIN).values()
     return Study(tree.to_dataset().drop_attrs(), settings, tuple(problems), versions)
