@@ -7,6 +7,7 @@ import typer
 
 from jaxpta.cli import options
 from jaxpta.files import atomic, require_writable
+from jaxpta.results.overview import Overview
 
 
 def info(
@@ -22,8 +23,6 @@ def info(
     mjd: options.Mjd = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    from jaxpta.results.overview import Overview  # matplotlib takes long to import
-
     pages = [out.expanduser().absolute() / "overview.html"] if out else []
     require_writable(pages, overwrite)
     array = options.open_array(

@@ -7,6 +7,7 @@ from jaxpta.files import atomic, require_writable
 from jaxpta.pipelines.astrophysics import fit_astro
 from jaxpta.results import AstroFit, open_result
 from jaxpta.results.astro_paper import FIGURES, FITS, figure, tables
+from jaxpta.results.paper_files import paper_paths, write_paper
 from jaxpta.results.storage import paths_in
 from jaxpta.running import Progress, silent
 
@@ -16,7 +17,7 @@ def reproduce(
 ) -> dict[str, AstroFit]:
     """Each fit gets a folder of its own, so a killed run resumes. One that does not converge
     gets three times the draws; if it still fails, no figure or table is written."""
-    paths = [*(folder / f"figure-{number:02d}.png" for number in FIGURES), folder / "tables.md"]
+    paths = paper_paths(folder, FIGURES)
     require_writable(paths, overwrite)
     for path in paths:  # they must not outlive the fits that they show
         path.unlink(missing_ok=True)
@@ -38,8 +39,5 @@ def reproduce(
     progress("Fits", 1.0)
     if all(fit.converged for fit in fits.values()):
         with atomic(paths, overwrite) as drafts:
-            for number, draft in zip(FIGURES, drafts, strict=False):
-                figure(number, fits).savefig(draft, format="png", dpi=110)
-                progress("Figures", number / len(FIGURES))
-            drafts[-1].write_text(tables(fits), encoding="utf-8")
+            write_paper(drafts, FIGURES, lambda n: figure(n, fits), tables(fits), 110, progress)
     return fits

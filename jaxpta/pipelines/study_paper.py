@@ -10,6 +10,7 @@ from jaxpta.errors import announced
 from jaxpta.files import atomic, require_writable
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.pipelines.study import CELLS, bayes_factors, kept, recalled, run_study
+from jaxpta.results.paper_files import paper_paths, write_paper
 from jaxpta.results.storage import paths_in
 from jaxpta.results.study import Study
 from jaxpta.results.study_paper import (
@@ -92,7 +93,7 @@ def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -
 
     The work is kept in the folder as it finishes, so a killed run resumes.
     """
-    paths = [*(folder / f"figure-{number:02d}.png" for number in FIGURES), folder / "tables.md"]
+    paths = paper_paths(folder, FIGURES)
     require_writable([*paths, *paths_in(folder)], overwrite)
     study = run_study(grid, folder / CELLS, progress)
     if not study.converged:
@@ -108,9 +109,6 @@ def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -
         runs.append(Scrambled(*(run[name] for name in Scrambled._fields)))
     paper = Paper(study, grid.population(cell), runs)
     with atomic(paths, overwrite) as drafts:
-        for number, draft in zip(FIGURES, drafts, strict=False):
-            figure(number, paper).savefig(draft, format="png", dpi=100)
-            progress("Figures", number / len(FIGURES))
-        drafts[-1].write_text(tables(paper), encoding="utf-8")
+        write_paper(drafts, FIGURES, lambda n: figure(n, paper), tables(paper), 100, progress)
         study.save(folder, overwrite)
     return ()

@@ -20,7 +20,7 @@ from jaxpta.astro.prior import NAMES
 from jaxpta.inference.diagnostics import Convergence, Estimate, chain_error, effective_size
 from jaxpta.results.base import Result
 from jaxpta.results.posterior import Interval, Posterior
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -172,6 +172,6 @@ class AstroFit(Result):
         own = ", ".join([*self.settings["ranges"], *self.settings["replaced"]])
         return f"{data}, {self.settings['prior']} prior" + (f" with other {own}" if own else "")
 
-    def __repr__(self) -> str:
-        heading = f"{self.title}, analysed in {self.seconds:.0f} s"
-        return "\n".join([describe(heading, self.problems, self.rows()), *self.notes])
+    @property
+    def heading(self) -> str:
+        return f"{self.title}, analysed in {self.seconds:.0f} s"

@@ -18,6 +18,8 @@ from jaxpta.astro.prior import NAMES
 from jaxpta.results import astro_plots
 from jaxpta.results.astro import HEADLINE, STAND_IN, AstroFit
 from jaxpta.results.astro_plots import DATA, INJECTION, PRIOR
+from jaxpta.results.drawing import canvas
+from jaxpta.results.text import markdown_table
 from jaxpta.spectra import YEAR
 
 Fits = Mapping[str, AstroFit]
@@ -131,14 +133,8 @@ FIGURES = range(1, len(_DRAWERS) + 1)
 
 
 def figure(number: int, fits: Fits) -> Figure:
-    canvas = Figure(figsize=(6.4, 5.2), layout="constrained")
-    _DRAWERS[number - 1](canvas, fits)
-    return canvas
-
-
-def _table(title: str, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in (columns, ["---"] * len(columns), *rows)]
-    return "\n".join([f"## {title}\n", *lines, ""])
+    _DRAWERS[number - 1](drawn := canvas(6.4, 5.2), fits)
+    return drawn
 
 
 def tables(fits: Fits) -> str:
@@ -163,9 +159,11 @@ def tables(fits: Fits) -> str:
             limits.append([name, *bounds(fit.samples), str(fit.ln_evidence)])
     parts = [
         "Triples are the 5th, 50th and 95th percentiles.\n",
-        _table("Table 1: priors", ["Parameter", "Standard", "Extended"], priors),
-        _table("Table 2: upper limits, 95%", ["Case", "log10_n_eff", "tau0", "ln Z"], limits),
+        markdown_table("Table 1: priors", ["Parameter", "Standard", "Extended"], priors),
+        markdown_table(
+            "Table 2: upper limits, 95%", ["Case", "log10_n_eff", "tau0", "ln Z"], limits
+        ),
         STAND_IN + "\n",
-        _table("Table 3: detections", ["Case", *HEADLINE, "ln Z"], detections),
+        markdown_table("Table 3: detections", ["Case", *HEADLINE, "ln Z"], detections),
     ]
     return "\n".join(parts)

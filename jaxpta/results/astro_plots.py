@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 
 from jaxpta.astro import MeasuredSpectrum, SpectrumPosterior, UpperLimit
 from jaxpta.astro.predictions import LOG10_BULGE_MASSES, LOG10_CHIRP_MASSES, REDSHIFTS
-from jaxpta.errors import InputError
 from jaxpta.results.astro import AstroFit
-from jaxpta.results.plots import contours
+from jaxpta.results.drawing import BLUE, ORANGE, RED, canvas, contours, require_plot
 
-PRIOR, INJECTION, DATA = "#2a8a4a", "#c0392b", "#0b62a4"
+PRIOR, INJECTION, DATA = "#2a8a4a", RED, BLUE
 _SELECTED = (
     *("log10_n_eff", "tau0", "alpha_tau", "beta_tau"),
     *("log10_mstar", "epsilon", "e0", "log10_zeta0"),
@@ -48,11 +47,8 @@ def error_bars(axes: Axes, spectrum: MeasuredSpectrum, colour: str) -> ErrorbarC
 
 def spectrum(figure: Figure, result: AstroFit) -> None:
     """The characteristic strain, and the data."""
-    axes, (observation, array, _), frequencies = (
-        figure.subplots(),
-        result.case,
-        result.frequencies[:-1],
-    )
+    axes, frequencies = figure.subplots(), result.frequencies[:-1]
+    observation, array, _ = result.case
     _bands(axes, result, "strain", frequencies)
     x, y = observation.frequencies, getattr(observation, "strain", np.array([3e-15]))
     if isinstance(observation, SpectrumPosterior):
@@ -60,7 +56,7 @@ def spectrum(figure: Figure, result: AstroFit) -> None:
         bars, y = [median - low, high - median], np.array([3e-15, high.max()])
         axes.errorbar(x, median, bars, fmt=".", color=DATA, linewidth=1, label="Free spectrum, 90%")
     elif isinstance(observation, UpperLimit):
-        axes.plot(np.sort(x), y[np.argsort(x)], "v-", color="#d9822b", label="Upper limit")
+        axes.plot(np.sort(x), y[np.argsort(x)], "v-", color=ORANGE, label="Upper limit")
     elif isinstance(observation, MeasuredSpectrum):
         error_bars(axes, observation, DATA).set_label("Data")
     if array:
@@ -159,8 +155,6 @@ PLOTS: dict[str, Callable[[Figure, AstroFit], None]] = {
 
 def figure(result: AstroFit, name: str) -> Figure:
     """The plot called `name`."""
-    if name not in PLOTS:
-        raise InputError(f"This result has the plots {', '.join(PLOTS)}; not {name!r}.")
-    canvas = Figure(figsize=(5.6, 4.2), layout="constrained")
-    PLOTS[name](canvas, result)
-    return canvas
+    require_plot(name, PLOTS)
+    PLOTS[name](drawn := canvas(), result)
+    return drawn

@@ -1,4 +1,4 @@
-"""What every result has: a verdict, and a way into a folder."""
+"""What every result has: a verdict, its figures as text, and a way into a folder."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -23,6 +23,20 @@ class Result(ABC):
         """Whether every chain mixed and every estimate reached its target error."""
         return not self.problems
 
+    @property
+    @abstractmethod
+    def heading(self) -> str:
+        """The first line of the printed result."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know to use the figures."""
+        return []
+
+    @abstractmethod
+    def rows(self) -> list[tuple[str, str]]:
+        """The headline figures as labels and text, for the terminal and the report."""
+
     @abstractmethod
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
@@ -36,3 +50,12 @@ class Result(ABC):
         from jaxpta.results import storage
 
         storage.save(self, Path(folder).expanduser(), overwrite)
+
+    def __repr__(self) -> str:
+        lines, rows = [self.heading], self.rows()
+        if self.problems:
+            lines += ["NOT CONVERGED: do not use these figures."]
+            lines += [f"  - {problem}" for problem in self.problems]
+        width = 2 + max(len(label) for label, _ in rows)
+        lines += [f"  {label:<{width}}{text}" for label, text in rows]
+        return "\n".join(lines + self.notes)

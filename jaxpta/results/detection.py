@@ -12,7 +12,7 @@ from jaxpta.likelihood import Model, Process
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.base import DICTIONARY, Result
 from jaxpta.results.posterior import Interval, Posterior
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 from jaxpta.significance.families import scramble_positions
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.significance.pvalue import PValue, p_value
@@ -220,7 +220,7 @@ class Detection(Result):
 
         return plots.figure(self, name)
 
-    def __repr__(self) -> str:
-        heading = f"{len(self.array)} pulsars over {self.array.span / YEAR:.1f} yr"
-        heading += f", analysed in {self.seconds:.0f} s"
-        return "\n".join([describe(heading, self.problems, self.rows()), *self.notes])
+    @property
+    def heading(self) -> str:
+        years = self.array.span / YEAR
+        return f"{len(self.array)} pulsars over {years:.1f} yr, analysed in {self.seconds:.0f} s"

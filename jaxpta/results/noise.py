@@ -11,7 +11,7 @@ from jaxpta.inference.diagnostics import Convergence
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.base import DICTIONARY, Result
 from jaxpta.results.posterior import Interval, Posterior
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,10 +76,6 @@ class PulsarNoise:
 class NoiseFit(Result):
     """The noise of each of the `pulsars`, by name. Check `converged` first."""
 
-    @property
-    def extra_files(self) -> tuple[str, ...]:
-        return (DICTIONARY,)
-
     pulsars: dict[str, PulsarNoise]
     settings: dict[str, Any]
     problems: tuple[str, ...]
@@ -132,6 +128,10 @@ class NoiseFit(Result):
         fields = "converged", "problems", "notes", "diagnostics", "settings", "seconds"
         return plain({name: getattr(self, name) for name in fields} | {"pulsars": pulsars})
 
+    @property
+    def extra_files(self) -> tuple[str, ...]:
+        return (DICTIONARY,)
+
     def documents(self) -> list[Any]:
         # A list is no noise dictionary, so whatever reads the file refuses it.
         refusal = ["Not converged, so this is no noise dictionary.", *self.problems]
@@ -152,6 +152,6 @@ class NoiseFit(Result):
     def title(self) -> str:
         return f"The noise of {len(self.pulsars)} pulsar{'s' * (len(self.pulsars) > 1)}"
 
-    def __repr__(self) -> str:
-        heading = f"{self.title}, analysed in {self.seconds:.0f} s"
-        return "\n".join([describe(heading, self.problems, self.rows()), *self.notes])
+    @property
+    def heading(self) -> str:
+        return f"{self.title}, analysed in {self.seconds:.0f} s"

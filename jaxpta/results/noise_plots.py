@@ -5,8 +5,8 @@ import scipy.stats
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from jaxpta.results.drawing import BLACK, canvas
 from jaxpta.results.noise import Whitened
-from jaxpta.results.plots import TRUE
 
 CAPTION = (
     "Whitened residuals at the best fit, by backend. If the model is right, they show no pattern "
@@ -19,8 +19,8 @@ _COLOURS = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
 def figure(whitened: Whitened) -> Figure:
     names = np.unique(whitened.backends).tolist()
     named = names[: len(_COLOURS)]
-    canvas = Figure(figsize=(5.6, 3.4 + 0.05 * len(named)), layout="constrained")
-    series, side = canvas.subplots(1, 2, sharey=True, width_ratios=[4, 1])
+    drawn = canvas(height=3.4 + 0.05 * len(named))
+    series, side = drawn.subplots(1, 2, sharey=True, width_ratios=[4, 1])
     for number, name in enumerate(names):
         rows, colour = whitened.backends == name, _COLOURS[number % len(_COLOURS)]
         points = whitened.mjd[rows], whitened.residuals[rows]
@@ -29,13 +29,13 @@ def figure(whitened: Whitened) -> Figure:
     series.locator_params(axis="x", nbins=5)
     finite, heights = whitened.residuals[np.isfinite(whitened.residuals)], np.linspace(-4, 4, 81)
     side.hist(finite, 40, density=True, orientation="horizontal", color="0.75")
-    side.plot(scipy.stats.norm.pdf(heights), heights, color=TRUE, linewidth=1)
+    side.plot(scipy.stats.norm.pdf(heights), heights, color=BLACK, linewidth=1)
     side.set_xticks([])
     # Names go in afterwards: a legend would drop one that starts with "_", and read "$" as maths.
     lines, blanks = series.lines[: len(named)], ["-"] * len(named)
-    legend = canvas.legend(
+    legend = drawn.legend(
         lines, blanks, loc="outside lower center", ncols=3, frameon=False, fontsize=7, markerscale=3
     )
     for text, name in zip(legend.get_texts(), named, strict=True):
         text.set(text=name or "(no backend)", parse_math=False)
-    return canvas
+    return drawn

@@ -1,21 +1,13 @@
-"""What an array holds, as a table for the terminal and as a page with plots."""
+"""What an array holds, as a table with a row for each pulsar."""
 
-import base64
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import jinja2
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from jaxpta.data import AnyArray, BinnedArray, CompressedArray, PulsarArray
 from jaxpta.errors import InputError, MissingNoise
 from jaxpta.spectra import DAY, YEAR
-
-MOST_PLOTS = 300
-_MOST_BARS, _MOST_LABELS, _MOST_COLOURS = 5000, 100, 10
 
 Row = dict[str, str]
 
@@ -56,15 +48,9 @@ class Overview:
 
     def html(self) -> str:
         """One page that needs no other file, and runs no script."""
-        count = 0 if isinstance(self.array, CompressedArray) else min(len(self.array), MOST_PLOTS)
-        plots = [(self.array.names[i], _image(_residuals(self.array, i))) for i in range(count)]
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("jaxpta.results"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        page = templates.get_template("overview.html")
-        return page.render(overview=self, sky=_image(_sky(self.array)), plots=plots)
+        from jaxpta.results import overview_plots  # matplotlib takes long to import
+
+        return overview_plots.html(self)
 
 
 def _timed_row(array: PulsarArray, index: int) -> tuple[Row, str]:
@@ -91,7 +77,7 @@ def _timed_row(array: PulsarArray, index: int) -> tuple[Row, str]:
 
 
 def _saved_rows(array: CompressedArray | BinnedArray) -> Iterator[tuple[Row, str]]:
-    for index, (ra, dec) in enumerate(np.degrees(_angles(array.positions)).T):
+    for index, (ra, dec) in enumerate(np.degrees(angles_of(array.positions)).T):
         row = {"RA/deg": f"{ra % 360:.2f}", "Dec/deg": f"{dec:.2f}", "Bins": str(array.bins)}
         if isinstance(array, BinnedArray):
             rms = _microseconds(array.residuals[index].std())
@@ -105,61 +91,7 @@ def _microseconds(seconds: float) -> str:
     return f"{1e6 * seconds:.3f}"
 
 
-def _angles(positions: np.ndarray) -> np.ndarray:
+def angles_of(positions: np.ndarray) -> np.ndarray:
+    """Right ascensions and declinations, in radians."""
     x, y, z = positions.T
     return np.array([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-
-
-def _sky(array: AnyArray) -> Figure:
-    figure = Figure((10, 5.3))
-    axes = figure.add_axes((0.05, 0.02, 0.88, 0.96), projection="mollweide")
-    ra, dec = _angles(array.positions)
-    x = np.pi - ra % (2 * np.pi)  # 12 h in the middle, and east to the left
-    axes.plot(x, dec, "o", markersize=5)
-    labelled = len(array) <= _MOST_LABELS
-    for name, across, up in zip(array.names, x, dec, strict=True) if labelled else ():
-        axes.annotate(
-            name, (across, up), (4, 3), textcoords="offset points", fontsize=6.5, parse_math=False
-        )
-    hours = np.arange(3, 24, 3)
-    axes.set_xticks(np.pi - hours * np.pi / 12, [f"{hour} h" for hour in hours])
-    axes.tick_params(labelcolor="0.45", labelsize=8)
-    axes.grid(color="0.88")
-    return figure
-
-
-def _residuals(array: AnyArray, index: int) -> Figure:
-    figure = Figure((5.6, 2.6))
-    axes = figure.add_axes((0.13, 0.18, 0.85, 0.79), ylabel="Residual (µs)")
-    if isinstance(array, BinnedArray):
-        years = np.arange(array.samples) * array.cadence / YEAR
-        axes.plot(years, 1e6 * array.residuals[index], ".", markersize=3)
-        axes.set_xlabel("Years")
-    elif isinstance(array, PulsarArray):
-        _draw_toas(axes, array, index)
-    return figure
-
-
-def _draw_toas(axes: Axes, array: PulsarArray, index: int) -> None:
-    pulsar = array[index]
-    mjds, values, errors = pulsar.toas / DAY, 1e6 * pulsar.residuals, 1e6 * pulsar.errors
-    if len(mjds) <= _MOST_BARS:
-        axes.vlines(mjds, values - errors, values + errors, color="0.8", linewidth=0.6)
-    backends = np.unique(pulsar.backends).tolist()
-    dots = [
-        axes.plot(mjds[rows], values[rows], ".", markersize=2.5)[0]
-        for rows in (pulsar.backends == backend for backend in backends)
-    ]
-    if any(backends) and len(backends) <= _MOST_COLOURS:
-        labels = [backend or "none" for backend in backends]
-        legend = axes.legend(dots, labels, loc="upper left", ncols=3, fontsize=6, markerscale=2)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-    axes.set_xlabel("MJD")
-    axes.locator_params(axis="x", nbins=6)
-
-
-def _image(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=120)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

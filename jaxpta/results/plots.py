@@ -1,23 +1,22 @@
-"""The figures of a detection. They use no pyplot state, so they work without a display."""
+"""The figures of a detection."""
 
 from collections.abc import Callable
 
 import numpy as np
-import scipy.ndimage
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from jaxpta.errors import InputError
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
 from jaxpta.inference.diagnostics import MAX_R_HAT
 from jaxpta.results.detection import COMMON, Detection
+from jaxpta.results.drawing import BLACK, BLUE, ORANGE, canvas, contours, require_plot
 from jaxpta.results.posterior import Posterior
 from jaxpta.significance.optimal import BinnedCorrelations
 from jaxpta.sky import hellings_downs_curve
 from jaxpta.spectra import YEAR, strain_to_psd
 
-HD, _CURN, TRUE = "#0b62a4", "#d9822b", "#222222"
+HD, _CURN, TRUE = BLUE, ORANGE, BLACK
 _LABELS = {"gw_log10_A": r"$\log_{10} A$", "gw_gamma": r"$\gamma$"}
 LN_BF = "ln BF against no correlations"
 
@@ -57,10 +56,8 @@ def spectrum(figure: Figure, result: Detection) -> None:
         else:
             median, low, high = np.quantile(strain(posterior.samples()), [0.5, 0.05, 0.95], axis=0)
         if result.spectrum == "free":
-            beside, bars = (
-                frequencies * (0.985e9 if key == "curn" else 1.015e9),
-                [median - low, high - median],
-            )
+            beside = frequencies * (0.985e9 if key == "curn" else 1.015e9)
+            bars = [median - low, high - median]
             axes.errorbar(beside, median, bars, fmt="o", ms=3, color=colour, label=label)
             axes.set(xscale="log", yscale="log", ylim=(high.max() / 1e3, high.max() * 3))
         else:
@@ -104,17 +101,6 @@ def corner(figure: Figure, result: Detection) -> None:
             grid[1, 0].axhline(result.injection[names[1]], ls="--", c=TRUE, lw=1)
         grid[0, 1].axis("off")
     grid[0, -1].legend(*grid[0, 0].get_legend_handles_labels(), frameon=False)
-
-
-def contours(
-    axes: Axes, columns: list[np.ndarray], weights: np.ndarray | None, colour: str, bins: int = 36
-) -> None:
-    """Around 68% and 95% of the points."""
-    density, x, y = np.histogram2d(columns[0], columns[1], bins, weights=weights)
-    density = scipy.ndimage.gaussian_filter(density, 1.0)
-    falling = np.sort(density, axis=None)[::-1]
-    levels = np.unique(falling[np.searchsorted(falling.cumsum() / falling.sum(), [0.95, 0.68])])
-    axes.contour((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2, density.T, levels, colors=colour)
 
 
 def correlations(figure: Figure, result: Detection) -> None:
@@ -183,8 +169,6 @@ def available(result: Detection) -> list[str]:
 
 def figure(result: Detection, name: str) -> Figure:
     """The plot called `name`."""
-    if name not in available(result):
-        raise InputError(f"This result has the plots {', '.join(available(result))}; not {name!r}.")
-    canvas = Figure(figsize=(5.6, 4.2), layout="constrained")
-    PLOTS[name](canvas, result)
-    return canvas
+    require_plot(name, available(result))
+    PLOTS[name](drawn := canvas(), result)
+    return drawn

@@ -1,125 +1,28 @@
-"""The result of `null_distribution`: every null of a detection, and what each can support."""
+"""The result of `null_distribution`: a detection's nulls and p-values, in JSON and in words."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.stats
 
-from jaxpta.errors import InputError
 from jaxpta.likelihood import Model
-from jaxpta.results.base import Result
-from jaxpta.results.detection import Detection
-from jaxpta.results.text import describe, plain
-from jaxpta.significance.components import PATTERNS, Components
-from jaxpta.significance.contributions import Contributions
+from jaxpta.results.null_tables import NULLS, NullTables
+from jaxpta.results.text import plain
+from jaxpta.significance.components import PATTERNS
 from jaxpta.significance.families import KINDS, Family
-from jaxpta.significance.independent import IndependentSkies
-from jaxpta.significance.optimal import Sensitivity
-from jaxpta.significance.pvalue import PValue, p_value
-from jaxpta.significance.simulated import STATISTICS, Tail
-from jaxpta.significance.sweep import ERROR, Scrambles
+from jaxpta.significance.simulated import STATISTICS
+from jaxpta.significance.sweep import Scrambles
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LABELS = dict(zip(STATISTICS, ["ln BF", "S/N"], strict=True))
-NULLS = {
-    "scrambles": "Sky scrambles",
-    "phase_shifts": "Phase shifts",
-    "combined": "Scrambles with shifts",
-    "simulations": "Simulations",
-    "reanalyses": "Reanalysed simulations",
-    "file": "Scrambles from the file",
-    "independent": "Independent skies",
-}
-# Below this ln BF against noise, the common process may vanish, and a likelihood ratio at its known
-# amplitude is no stand-in for a Bayes factor.
-_DECISIVE = 5.0
-_TIE = 1e-9
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Significance(Result):
-    """The nulls of a `detection`. The keys of its tables are those of `STATISTICS` and `NULLS`.
-
-    `sweeps` has the Bayes factors of false skies, from the draws in `draw_order`, and `samples`
-    all other null values. `exact` has the generalised chi-squared tails. `given` are the skies of
-    a file.
-    """
-
-    detection: Detection
-    settings: dict[str, Any]
-    sweeps: dict[str, Scrambles]
-    samples: dict[str, dict[str, np.ndarray]]
-    exact: dict[str, Tail]
-    components: Components
-    contributions: Contributions
-    sensitivity: Sensitivity
-    independent: IndependentSkies
-    given: np.ndarray
-    draw_order: np.ndarray
-    problems: tuple[str, ...]
-    versions: dict[str, str]
-    seconds: float
-
-    def observed(self, statistic: str) -> float:
-        if statistic not in STATISTICS:
-            raise InputError(f"The statistics are {' and '.join(STATISTICS)}; not {statistic!r}.")
-        return (self.detection.ln_bf_hd_curn if statistic == "ln_bf" else self.detection.os_snr)[0]
-
-    def has_simulations(self, statistic: str) -> bool:
-        """Whether data with known noise give a null for this statistic."""
-        return statistic == "os_snr" or self.detection.ln_bf_curn_noise.value > _DECISIVE
-
-    def nulls(self, statistic: str = "ln_bf") -> dict[str, np.ndarray]:
-        """The values of each null. Independent skies are none: they were chosen by their match."""
-        self.observed(statistic)
-        swept = {kind: table.ln_bf for kind, table in self.sweeps.items() if statistic == "ln_bf"}
-        found = swept | self.samples[statistic]
-        withheld = ["independent", "file", *["simulations"] * (not self.has_simulations(statistic))]
-        return {kind: found[kind] for kind in NULLS if kind in found and kind not in withheld}
-
-    def unresolved(self, kind: str) -> np.ndarray:
-        """The skies of a sweep that the stored draws leave below the true one, but not surely."""
-        table = self.sweeps[kind]
-        distance = self.observed("ln_bf") - table.ln_bf
-        return (distance > 0) & (table.error > np.maximum(ERROR, distance / 3))
-
-    def counted(self, kind: str, statistic: str = "ln_bf") -> PValue:
-        """One null's own p-value. Unresolved skies count as exceeding."""
-        if kind not in (kinds := [*KINDS, "simulations", "reanalyses"]):
-            raise InputError(f"The nulls are {', '.join(kinds)}; not {kind!r}.")
-        values = self.nulls(statistic).get(kind, np.empty(0))
-        if statistic == "ln_bf" and kind in self.sweeps:
-            values = np.where(self.unresolved(kind), np.nan, values)
-        found = p_value(self.observed(statistic) - _TIE, values)
-        # The simulations share a few draws of the noise.
-        margin, (low, high) = (
-            2 * self.exact[statistic].error * (kind == "simulations"),
-            found.interval,
-        )
-        return found._replace(interval=(max(0.0, low - margin), min(1.0, high + margin)))
-
-    def supported(self, kind: str, statistic: str = "ln_bf") -> PValue:
-        """The same, with the p-value and its interval no smaller than simulated data support."""
-        limit = statistic if self.has_simulations(statistic) else "os_snr"
-        own, floor = self.counted(kind, statistic), self.counted("simulations", limit)
-        exact = self.exact[limit].p_value  # the count of simulations may fall below it by chance
-        both = [(own.p_value, *own.interval), (floor.p_value, *floor.interval), (exact, 0, exact)]
-        p, low, high = np.max(both, axis=0).clip(self._reach(statistic, 0.0)).tolist()
-        return own._replace(p_value=p, interval=(low, high))
-
-    def _reach(self, statistic: str, least: float) -> float:
-        """Reanalyses are few, so they only rule out what lies below their interval."""
-        return max(least, self.counted("reanalyses", statistic).interval[0])
-
-    def _exact(self, statistic: str) -> dict[str, Any]:
-        p, error = self.exact[statistic][:2]
-        reach = self._reach(statistic, 1 / (len(self.samples[statistic]["simulations"]) + 1))
-        return {"p_value": p, "error": error, "supported_p_value": max(p, reach)}
+class Significance(NullTables):
+    """The nulls of a `detection`, which `NullTables` holds, as a summary, text and plots."""
 
     def sky(self, kind: str, index: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions of one row of `sweeps[kind]`, and its (pulsar, bin) phases in radians."""
@@ -127,9 +30,8 @@ class Significance(Result):
         given = {"file": self.given, "independent": self.independent.positions}
         family = Family.of(self._model, array.positions, given.get(kind, kind))
         phases, shape = family.phases(key), (len(array), self._model.common_bins)
-        return np.asarray(family.positions(key)), np.zeros(shape) if phases is None else np.asarray(
-            phases
-        )
+        angles = np.zeros(shape) if phases is None else np.asarray(phases)
+        return np.asarray(family.positions(key)), angles
 
     @cached_property
     def _model(self) -> Model:
@@ -163,7 +65,7 @@ class Significance(Result):
                 "sigma": _sigma(supported.p_value),
             }
         if self.has_simulations(statistic):
-            entries["generalised_chi_squared"] = self._exact(statistic)
+            entries["generalised_chi_squared"] = self.exact_tail(statistic)
         return entries
 
     def summary(self) -> dict[str, Any]:
@@ -209,7 +111,7 @@ class Significance(Result):
         if not self.has_simulations(statistic):
             yield "simulations", "the common process is too weak: those of the S/N stand in"
             return
-        p, error, reach = self._exact(statistic).values()
+        p, error, reach = self.exact_tail(statistic).values()
         beyond = f"below {reach:.1g}, where the simulations' support ends"
         text = f"p = {p:.2g} ± {error:.1g}{_in_sigmas(p)}"
         yield "generalised chi-squared", text if p >= reach else beyond
@@ -237,9 +139,9 @@ class Significance(Result):
 
         return significance_plots.figure(self, name)
 
-    def __repr__(self) -> str:
-        heading = f"The nulls of {len(self.detection.array)} pulsars, in {self.seconds:.0f} s"
-        return describe(heading, self.problems, self.rows())
+    @property
+    def heading(self) -> str:
+        return f"The nulls of {len(self.detection.array)} pulsars, in {self.seconds:.0f} s"
 
 
 def _sigma(p: float) -> float:

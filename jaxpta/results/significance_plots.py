@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from jaxpta.errors import InputError
 from jaxpta.results import plots
+from jaxpta.results.drawing import canvas, require_plot
+from jaxpta.results.null_tables import NULLS
 from jaxpta.results.plots import HD, LN_BF, TRUE
-from jaxpta.results.significance import NULLS, Significance
+from jaxpta.results.significance import Significance
 from jaxpta.significance.components import Parts
 
 _MOST_PULSARS = 24
@@ -19,9 +20,8 @@ def _tails(axes: Axes, result: Significance, statistic: str, label: str) -> None
     nulls, exact = result.nulls(statistic), result.exact[statistic]
     for kind, values in nulls.items():
         falling = -np.sort(-values[np.isfinite(values)])
-        ranks = np.unique(np.geomspace(1, max(1, len(falling)), 400).round().astype(int))[
-            : len(falling)
-        ]
+        ranks = np.geomspace(1, max(1, len(falling)), 400).round().astype(int)
+        ranks = np.unique(ranks)[: len(falling)]
         colour = f"C{list(NULLS).index(kind)}"
         axes.step(
             falling[ranks - 1], ranks / len(values), where="post", c=colour, label=NULLS[kind]
@@ -113,8 +113,6 @@ def available(result: Significance) -> list[str]:
 
 def figure(result: Significance, name: str) -> Figure:
     """The plot called `name`."""
-    if name not in available(result):
-        raise InputError(f"This result has the plots {', '.join(available(result))}; not {name!r}.")
-    canvas = Figure(figsize=(5.6, 4.2), layout="constrained")
-    PLOTS[name](canvas.subplots(), result)
-    return canvas
+    require_plot(name, available(result))
+    PLOTS[name]((drawn := canvas()).subplots(), result)
+    return drawn

@@ -8,7 +8,7 @@ import xarray as xr
 
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.results.base import Result
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -97,5 +97,6 @@ class Study(Result):
         count = self.table.sizes["realisation"]
         return f"{self.table.seconds.size:,} data sets, in {count} realisation{'s' * (count > 1)}"
 
-    def __repr__(self) -> str:
-        return describe(self.title, self.problems, self.rows())
+    @property
+    def heading(self) -> str:
+        return self.title

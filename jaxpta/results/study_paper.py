@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from jaxpta import sky
 from jaxpta.inference.diagnostics import Estimate
+from jaxpta.results.drawing import BLUE, RED, canvas
 from jaxpta.results.study import FACTORS, Study
-from jaxpta.results.study_plots import BLUE, GREEN, RED, band, draw_map, panels, sky_figure, twins
+from jaxpta.results.study_plots import band, draw_map, panels, sky_figure, twins
+from jaxpta.results.text import markdown_table
 from jaxpta.simulate import Population, inject, ipta_errors, simulate_binned
 from jaxpta.simulate.binned import WEEK
 from jaxpta.simulate.maps import detected_map
@@ -19,7 +21,8 @@ from jaxpta.spectra import YEAR
 FIGURES = range(1, 13)
 FEW, MANY, IPTA = ARRAYS = "5 pulsars", "20 pulsars", "IPTA"
 FULL, TENTH, HUNDREDTH, TEN = SKIES = "full", "a tenth", "a hundredth", "ten brightest"
-_YEARS, _PURPLE = 512 * WEEK / YEAR, "#7d3c98"
+_YEARS, _HEIGHT = 512 * WEEK / YEAR, 4.0
+_GREEN, _PURPLE = "#2e8b57", "#7d3c98"
 _MATCH = r"$\overline{M}$"
 
 
@@ -41,12 +44,8 @@ class Paper(NamedTuple):
     scrambled: list[Scrambled]
 
 
-def _canvas(width: float = 5.6, height: float = 4.0) -> Figure:
-    return Figure((width, height), layout="constrained")
-
-
 def _petals(paper: Paper) -> Figure:
-    figure, angles = _canvas(5.6, 3.6), {"ascension": 0.0, "declination": 0.0, "inclination": 1.4}
+    figure, angles = canvas(5.6, 3.6), {"ascension": 0.0, "declination": 0.0, "inclination": 1.4}
     one = replace(paper.population.brightest(1), **angles)  # type: ignore[arg-type]
     axes = figure.add_subplot(projection="mollweide")
     draw_map(axes, detected_map(one, _YEARS, 64), "Detected power of one binary, nearly edge on")
@@ -54,11 +53,14 @@ def _petals(paper: Paper) -> Figure:
 
 
 def _spectra(paper: Paper) -> Figure:
-    quiet, axes = simulate_binned(20, 1e-15, -30.0).array, (figure := _canvas()).subplots()
+    quiet, axes = (
+        simulate_binned(20, 1e-15, -30.0).array,
+        (figure := canvas(height=_HEIGHT)).subplots(),
+    )
     arrays: dict[str, tuple[Any, str]] = {
         "Black holes": (inject(quiet, paper.population), RED),  # type: ignore[type-var]
         "Isotropic twin": (inject(quiet, paper.population, isotropic=True), BLUE),  # type: ignore[type-var]
-        "Power law, $A=10^{-15}$": (simulate_binned(20, 1e-15).array, GREEN),
+        "Power law, $A=10^{-15}$": (simulate_binned(20, 1e-15).array, _GREEN),
     }
     for label, (array, colour) in arrays.items():
         power = (array.coefficients**2).reshape(len(array), -1, 2).mean((0, 2)) * array.span
@@ -73,16 +75,15 @@ def _against_diagonal(paper: Paper) -> Figure:
     for axes, name in zip(grid, SKIES, strict=True):
         table = paper.study.table.sel(array=MANY, sky=name, kind="population")
         band(axes, table.ln_bf_hd_noise, RED, "Hellings-Downs")
-        band(axes, table.ln_bf_curn_noise, GREEN, "Diagonal")
+        band(axes, table.ln_bf_curn_noise, _GREEN, "Diagonal")
     grid[0].legend(frameon=False)
     return figure
 
 
 def _matches(paper: Paper) -> Figure:
-    keys, axes = jax.random.split(jax.random.key(0), 20_001), (figure := _canvas()).subplots()
-    patterns = jax.jit(jax.vmap(lambda key: sky.hellings_downs(sky.random_positions(key, 20))))(
-        keys
-    )
+    axes = (figure := canvas(height=_HEIGHT)).subplots()
+    scrambled = jax.vmap(lambda key: sky.hellings_downs(sky.random_positions(key, 20)))
+    patterns = jax.jit(scrambled)(jax.random.split(jax.random.key(0), 20_001))
     for measure, colour, label in [(sky.match, BLUE, "$M$"), (sky.cross_match, RED, _MATCH)]:
         found = jax.jit(jax.vmap(measure, (0, None)))(patterns[1:], patterns[0])
         axes.hist(np.asarray(found), 140, range=(-0.4, 1), color=colour, label=label)
@@ -92,11 +93,11 @@ def _matches(paper: Paper) -> Figure:
 
 
 def _against_match(paper: Paper) -> Figure:
-    grid = (figure := _canvas(9, 3.8)).subplots(1, len(paper.scrambled))
+    grid = (figure := canvas(9, 3.8)).subplots(1, len(paper.scrambled))
     for axes, run in zip(grid, paper.scrambled, strict=True):
         match, ln_bf, error = np.transpose(run.near)
         style = {"yerr": error, "fmt": "o", "markersize": 3}
-        axes.errorbar(match, ln_bf + run.ln_bf_curn_noise, c=GREEN, label="Against noise", **style)
+        axes.errorbar(match, ln_bf + run.ln_bf_curn_noise, c=_GREEN, label="Against noise", **style)
         axes.errorbar(match, ln_bf, c=_PURPLE, label="Against the diagonal model", **style)
         axes.axhline(0, color="0.6", linewidth=0.8)
         axes.set(xlabel=_MATCH, ylabel="ln BF", title=f"{run.toa_error * 1e9:.0f} ns")
@@ -105,7 +106,7 @@ def _against_match(paper: Paper) -> Figure:
 
 
 def _independent(paper: Paper) -> Figure:
-    run, axes = paper.scrambled[0], (figure := _canvas()).subplots()
+    run, axes = paper.scrambled[0], (figure := canvas(height=_HEIGHT)).subplots()
     label = f"{len(run.independent)} independent skies"
     axes.hist([row[1] for row in run.independent], 8, color=_PURPLE, label=label)
     axes.axvline(run.near[0][1], color=RED, label="The true sky")
@@ -131,11 +132,6 @@ def figure(number: int, paper: Paper) -> Figure:
         return sky_figure(paper.population, _YEARS)
     others = {2: _petals, 3: _spectra, 8: _against_diagonal, 10: _matches, 11: _against_match}
     return (others | {12: _independent})[number](paper)
-
-
-def _table(title: str, header: list[str], rows: list[list[str]]) -> str:
-    lines = ["| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows]]
-    return "\n".join([f"## {title}", "", *lines, ""])
 
 
 def tables(paper: Paper) -> str:
@@ -181,4 +177,5 @@ def tables(paper: Paper) -> str:
             [[str(len(found)), *spread]],
         ),
     ]
-    return "\n".join([f"The full sky is like {paper.population}.\n", *(_table(*p) for p in parts)])
+    opening = f"The full sky is like {paper.population}.\n"
+    return "\n".join([opening, *(markdown_table(*part) for part in parts)])

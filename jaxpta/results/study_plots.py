@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from jaxpta.errors import InputError, nearest
+from jaxpta.results.drawing import BLUE, RED, canvas
 from jaxpta.results.study import FACTORS, Study
 from jaxpta.simulate import Population
 from jaxpta.simulate.maps import detected_map, power_map
 
-RED, BLUE, GREEN = "#c0392b", "#0b62a4", "#2e8b57"
 CAPTION = "Means over the realisations, with bands of one standard deviation."
 _BLUR, _CLIP = np.radians(2), 100
 
@@ -28,7 +28,7 @@ def band(axes: Axes, values: xr.DataArray, colour: str, label: str) -> None:
 
 def panels(pairs: list[tuple[str, str]], columns: int, label: str) -> tuple[Figure, list[Axes]]:
     rows = len(pairs) // columns
-    figure = Figure((0.8 + 3.6 * columns, 0.5 + 2.7 * rows), layout="constrained")
+    figure = canvas(0.8 + 3.6 * columns, 0.5 + 2.7 * rows)
     grid = figure.subplots(rows, columns, squeeze=False).ravel().tolist()
     for axes, pair in zip(grid, pairs, strict=True):
         axes.set_title(", ".join(pair), fontsize="medium", parse_math=False)
@@ -67,7 +67,7 @@ def draw_map(axes: Axes, values: np.ndarray, title: str, top: float | None = Non
 
 def sky_figure(population: Population, span_yr: float, seed: int = 0) -> Figure:
     """The power on the sky and in the Earth term, over their means, beside an isotropic twin's."""
-    figure = Figure((9, 6.2), layout="constrained")
+    figure = canvas(9, 6.2)
     grid = figure.subplots(2, 2, subplot_kw={"projection": "mollweide"})
     for isotropic, name in enumerate(["Black holes", "Isotropic twin"]):
         power = healpy.smoothing(

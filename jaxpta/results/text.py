@@ -1,15 +1,13 @@
-"""Results as text for the terminal, and as plain data for JSON."""
+"""Results as Markdown, and as plain data for JSON."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 
-def describe(heading: str, problems: Sequence[str], rows: Sequence[tuple[str, str]]) -> str:
-    lines, width = [heading], 2 + max(len(label) for label, _ in rows)
-    if problems:
-        lines += ["NOT CONVERGED: do not use these figures.", *(f"  - {p}" for p in problems)]
-    return "\n".join(lines + [f"  {label:<{width}}{text}" for label, text in rows])
+def markdown_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([f"## {title}", "", *lines, ""])
 
 
 def plain(value: Any) -> Any:
