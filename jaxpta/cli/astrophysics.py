@@ -1,6 +1,5 @@
 """`jaxpta astro` and `jaxpta astro-paper`."""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,25 +9,9 @@ import typer
 import jaxpta
 from jaxpta.astro import CASES
 from jaxpta.astro.free_spectrum import is_free_spectrum, read_free_spectrum
-from jaxpta.cli.options import (
-    CheckNoise,
-    Clocks,
-    Convention,
-    Ephemeris,
-    MaxDraws,
-    Mjd,
-    ModelPath,
-    Noise,
-    Out,
-    Overwrite,
-    ParUnits,
-    Positions,
-    Pulsars,
-    Ranges,
-    Seed,
-    open_array,
-)
-from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
+from jaxpta.cli.options import CheckNoise, MaxDraws, ModelPath, Out, Overwrite, Ranges, Seed
+from jaxpta.cli.output import deliver, not_converged, progress_bars
+from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.data.model_file import read_model
 from jaxpta.errors import InputError
@@ -37,6 +20,7 @@ from jaxpta.pipelines import astrophysics
 from jaxpta.results.storage import paths_in
 
 
+@with_reading
 def astro(
     case_or_file: Annotated[
         list[str],
@@ -61,22 +45,15 @@ def astro(
     common_bins: Annotated[int | None, typer.Option(help="Frequencies to fit: 14.")] = None,
     red_bins: Annotated[int | None, typer.Option(help="Frequencies of each red noise: 30.")] = None,
     model: ModelPath = None,
-    noise: Noise = None,
-    convention: Convention = None,
-    par_units: ParUnits = None,
-    ephemeris: Ephemeris = None,
-    clocks: Clocks = None,
-    positions: Positions = None,
-    pulsars: Pulsars = None,
-    mjd: Mjd = None,
+    *,
+    reading: Reading,
     check_noise: CheckNoise = True,
     max_draws: MaxDraws = astrophysics.MAX_DRAWS,
     overwrite: Overwrite = False,
 ) -> None:
     out, paths = out.expanduser(), [Path(item).expanduser() for item in case_or_file]
     require_writable(paths_in(out), overwrite)
-    file, kind = read_model(model) if model else None, _kind(case_or_file[0], paths, positions)
-    reading = noise, convention, par_units, ephemeris, clocks, positions, pulsars, mjd
+    file, kind = read_model(model) if model else None, _kind(case_or_file[0], paths, reading)
     if any(reading) and kind != "release":
         raise InputError("--noise, --convention, --pulsar and the like are for a data release.")
     if span is not None and kind != "table":
@@ -87,7 +64,7 @@ def astro(
     data: Any = case_or_file[0]
     read = {}
     if kind == "release":
-        data, search["fit_missing_noise"] = open_array(paths, *reading, file), noise is None
+        data, search["fit_missing_noise"] = reading.array(paths, file), reading.noise is None
     elif kind == "result":
         if paths[0].resolve() in (out.resolve(), paths_in(out.resolve())[0]):
             raise InputError(f"--out would replace the result that is read, {paths[0]}.")
@@ -113,9 +90,9 @@ def astro(
     deliver(replace(result, settings=result.settings | read), out, overwrite)
 
 
-def _kind(name: str, paths: list[Path], positions: Path | None) -> str:
+def _kind(name: str, paths: list[Path], reading: Reading) -> str:
     path, suffix = paths[0], paths[0].suffix.lower()
-    if len(paths) > 1 or positions:
+    if len(paths) > 1 or reading.positions:
         return "release"
     if name.lower() in CASES or not (path.exists() or suffix or len(path.parts) > 1):
         return "case"
@@ -137,6 +114,5 @@ def astro_paper(
     with progress_bars() as progress:
         fits = reproduce(out.expanduser(), seed, overwrite, progress)
     if failed := [name for name, fit in fits.items() if not fit.converged]:
-        print(f"Error: these fits did not converge: {', '.join(failed)}.", file=sys.stderr)
-        raise typer.Exit(NOT_CONVERGED)
+        not_converged(f"these fits did not converge: {', '.join(failed)}.")
     print(f"Figures and tables: {out.absolute()}")

@@ -3,63 +3,47 @@
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 import jaxpta
 from jaxpta.cli.options import (
     CheckNoise,
-    Clocks,
-    Convention,
-    Ephemeris,
     MaxDraws,
-    Mjd,
     ModelPath,
-    Noise,
     Out,
     Overwrite,
-    ParUnits,
-    Positions,
-    Pulsars,
     Ranges,
+    RedBins,
     Seed,
-    open_array,
 )
 from jaxpta.cli.output import deliver, progress_bars
+from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.data import AnyArray
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.data.model_file import read_model
+from jaxpta.data.processes import USUAL_BINS
 from jaxpta.data.white import white_entries
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
-from jaxpta.pipelines.detection import MAX_DRAWS
+from jaxpta.pipelines.detection import MAX_DRAWS, METHODS
 from jaxpta.pipelines.evidences import checkpoints_in
 from jaxpta.results.base import DICTIONARY
 from jaxpta.results.storage import paths_in
 
-
-class Method(StrEnum):
-    fast = "fast"
-    tempering = "tempering"
-
-
-class Simulated(StrEnum):
-    toas = "toas"
-    binned = "binned"
-    ipta = "ipta"
-
-
-_SIMULATORS: dict[Simulated, Callable[..., jaxpta.Simulation]] = {
-    Simulated.toas: jaxpta.simulate_array,
-    Simulated.binned: jaxpta.simulate_binned,
-    Simulated.ipta: partial(jaxpta.simulate_binned, "ipta"),
+_SIMULATORS: dict[str, Callable[..., jaxpta.Simulation]] = {
+    "toas": jaxpta.simulate_array,
+    "binned": jaxpta.simulate_binned,
+    "ipta": partial(jaxpta.simulate_binned, "ipta"),
 }
+Method = Literal[*METHODS]  # type: ignore[valid-type]
+Simulated = Literal[*_SIMULATORS]  # type: ignore[valid-type]
 
 
+@with_reading
 def detect(
     out: Out,
     data: Annotated[
@@ -90,52 +74,43 @@ def detect(
     scrambles: Annotated[int, typer.Option(help="The number of scrambled skies.")] = 1000,
     method: Annotated[
         Method, typer.Option(case_sensitive=False, help="Tempering is a slow cross-check.")
-    ] = Method.fast,
+    ] = "fast",
     simulate: Annotated[
         Simulated | None, typer.Option(case_sensitive=False, help="What to simulate without DATA.")
     ] = None,
     seed: Seed = 0,
-    noise: Noise = None,
-    convention: Convention = None,
-    par_units: ParUnits = None,
-    ephemeris: Ephemeris = None,
-    clocks: Clocks = None,
-    positions: Positions = None,
+    *,
+    reading: Reading,
     priors: Ranges = None,
-    pulsars: Pulsars = None,
-    mjd: Mjd = None,
     max_draws: MaxDraws = MAX_DRAWS,
     check_noise: CheckNoise = True,
     overwrite: Overwrite = False,
 ) -> None:
     out = out.expanduser()
     require_writable(paths_in(out), overwrite)
-    checkpoint = out / "checkpoints" if method is Method.tempering else None
+    checkpoint = out / "checkpoints" if method == "tempering" else None
     source: AnyArray | jaxpta.Simulation
     if data and simulate:
         raise InputError("Give either DATA or --simulate, not both.")
-    file, reading = (
-        read_model(model) if model else None,
-        (noise, convention, par_units, ephemeris, clocks, positions),
-    )
+    file = read_model(model) if model else None
     if data:
-        source = open_array(data, *reading, pulsars, mjd, file)
+        source = reading.array(data, file)
         if isinstance(source, jaxpta.PulsarArray) and not white_entries(source[0]):
             require_writable([out / DICTIONARY], overwrite)
-    elif any(reading):
+    elif any(reading._replace(pulsars=None, mjd=None)):
         raise InputError(
             "--noise, --convention and the like need DATA; without it, an array is simulated."
         )
     else:
         print("No DATA given: analysing a simulated array with an injected background.")
-        array, injection = _SIMULATORS[simulate or Simulated.toas](seed=seed)
-        source = jaxpta.Simulation(array.select(pulsars, mjd), injection)
+        array, injection = _SIMULATORS[simulate or "toas"](seed=seed)
+        source = jaxpta.Simulation(array.select(reading.pulsars, reading.mjd), injection)
     with progress_bars() as progress:
         result = jaxpta.detect(
             source,
             scrambles,
             seed,
-            method=method.value,
+            method=method,
             common_bins=common_bins,
             red_bins=red_bins,
             gamma=gamma,
@@ -146,7 +121,7 @@ def detect(
             priors=read_dictionary(priors) if priors else None,
             max_draws=max_draws,
             check_noise=check_noise,
-            fit_missing_noise=noise is None,
+            fit_missing_noise=reading.noise is None,
             checkpoint=checkpoint,
             progress=progress,
         )
@@ -158,24 +133,18 @@ def detect(
             checkpoint.rmdir()
 
 
+@with_reading
 def compress(
     data: Annotated[list[Path], typer.Argument(help="A data release: its folder or its files.")],
     out: Annotated[Path, typer.Option(help="The .npz file to write.")],
-    red_bins: Annotated[int, typer.Option(help="Frequencies of each pulsar's red noise.")] = 30,
-    noise: Noise = None,
-    convention: Convention = None,
+    red_bins: RedBins = USUAL_BINS,
+    *,
+    reading: Reading,
     model: ModelPath = None,
-    par_units: ParUnits = None,
-    ephemeris: Ephemeris = None,
-    clocks: Clocks = None,
-    positions: Positions = None,
-    pulsars: Pulsars = None,
-    mjd: Mjd = None,
     overwrite: Overwrite = False,
 ) -> None:
     require_writable([out.expanduser()], overwrite)
-    reading = noise, convention, par_units, ephemeris, clocks, positions
-    array = open_array(data, *reading, pulsars, mjd, read_model(model) if model else None)
+    array = reading.array(data, read_model(model) if model else None)
     with progress_bars() as progress:
         small = jaxpta.compress(array, red_bins, progress)
     small.save(out, overwrite)

@@ -5,30 +5,25 @@ from typing import Annotated
 
 import typer
 
-from jaxpta.cli import options
+from jaxpta.cli.options import (
+    Overwrite,
+)
+from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.files import atomic, require_writable
 from jaxpta.results.overview import Overview
 
 
+@with_reading
 def info(
     data: Annotated[list[Path], typer.Argument(help="Data files of any kind, or their folder.")],
     out: Annotated[Path | None, typer.Option(help="A folder for a page with plots.")] = None,
-    noise: options.Noise = None,
-    convention: options.Convention = None,
-    par_units: options.ParUnits = None,
-    ephemeris: options.Ephemeris = None,
-    clocks: options.Clocks = None,
-    positions: options.Positions = None,
-    pulsars: options.Pulsars = None,
-    mjd: options.Mjd = None,
-    overwrite: options.Overwrite = False,
+    *,
+    reading: Reading,
+    overwrite: Overwrite = False,
 ) -> None:
     pages = [out.expanduser().absolute() / "overview.html"] if out else []
     require_writable(pages, overwrite)
-    array = options.open_array(
-        data, noise, convention, par_units, ephemeris, clocks, positions, pulsars, mjd
-    )
-    print(overview := Overview.of(array))
+    print(overview := Overview.of(reading.array(data)))
     if pages:
         with atomic(pages, overwrite) as (draft,):
             draft.write_text(overview.html(), "utf-8")

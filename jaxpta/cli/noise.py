@@ -6,8 +6,17 @@ from typing import Annotated
 import typer
 
 import jaxpta
-from jaxpta.cli import options
+from jaxpta.cli.options import (
+    MaxDraws,
+    ModelPath,
+    Out,
+    Overwrite,
+    Ranges,
+    RedBins,
+    Seed,
+)
 from jaxpta.cli.output import deliver, progress_bars
+from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.data.model_file import read_model
 from jaxpta.data.processes import USUAL_BINS
@@ -17,29 +26,22 @@ from jaxpta.results.base import DICTIONARY
 from jaxpta.results.storage import paths_in
 
 
+@with_reading
 def noise(
     data: Annotated[list[Path], typer.Argument(help="Files of TOAs, or their folder.")],
-    out: options.Out,
-    red_bins: Annotated[int, typer.Option(help="Frequencies of each red noise.")] = USUAL_BINS,
+    out: Out,
+    red_bins: RedBins = USUAL_BINS,
     ecorr: Annotated[bool, typer.Option(help="Fit ECORR where epochs have several TOAs.")] = True,
-    model: options.ModelPath = None,
-    priors: options.Ranges = None,
-    seed: options.Seed = 0,
-    noise: options.Noise = None,
-    convention: options.Convention = None,
-    par_units: options.ParUnits = None,
-    ephemeris: options.Ephemeris = None,
-    clocks: options.Clocks = None,
-    positions: options.Positions = None,
-    pulsars: options.Pulsars = None,
-    mjd: options.Mjd = None,
-    max_draws: options.MaxDraws = MAX_DRAWS,
-    overwrite: options.Overwrite = False,
+    model: ModelPath = None,
+    priors: Ranges = None,
+    seed: Seed = 0,
+    *,
+    reading: Reading,
+    max_draws: MaxDraws = MAX_DRAWS,
+    overwrite: Overwrite = False,
 ) -> None:
     require_writable(paths_in(out := out.expanduser(), (DICTIONARY,)), overwrite)
-    tables = read_model(model) if model else None
-    reading = noise, convention, par_units, ephemeris, clocks, positions
-    array = options.open_array(data, *reading, pulsars, mjd, tables)
+    array = reading.array(data, read_model(model) if model else None)
     with progress_bars() as progress:
         result = jaxpta.fit_noise(
             array,
@@ -51,4 +53,4 @@ def noise(
             progress=progress,
         )
     deliver(result, out, overwrite)
-    print(f"Noise dictionary: {out.absolute() / 'noise.json'}")
+    print(f"Noise dictionary: {out.absolute() / DICTIONARY}")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 import rich.console
 import rich.progress
@@ -24,8 +25,12 @@ def deliver(result: Result, out: Path, overwrite: bool) -> None:
         print(result)
     print(f"Report: {out.absolute() / 'report.html'}")
     if not result.converged:
-        print("Error: the run did not converge. " + " ".join(result.problems), file=sys.stderr)
-        raise typer.Exit(NOT_CONVERGED)
+        not_converged("the run did not converge. " + " ".join(result.problems))
+
+
+def not_converged(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    raise typer.Exit(NOT_CONVERGED)
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """`jaxpta significance`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -12,11 +11,9 @@ from jaxpta.cli.output import deliver, progress_bars
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
 from jaxpta.results.storage import paths_in
+from jaxpta.significance.independent import METHODS
 
-
-class Search(StrEnum):
-    rejection = "rejection"
-    optimisation = "optimisation"
+Search = Literal[*METHODS]  # type: ignore[valid-type]
 
 
 def _option(text: str, default: object, **more: Any) -> Any:
@@ -70,7 +67,7 @@ def significance(
             threshold=threshold,
             signed=signed,
             weighted=weighted,
-            search=search.value if search else None,
+            search=search,
             independent=independent,
             checkpoint=chunks,
             scheduler=scheduler,

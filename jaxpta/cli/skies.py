@@ -1,28 +1,15 @@
 """`jaxpta simulate`, `jaxpta study` and `jaxpta study-paper`."""
 
-import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import typer
 
 import jaxpta
-from jaxpta.cli.options import (
-    Clocks,
-    Ephemeris,
-    MaxDraws,
-    Noise,
-    Out,
-    Overwrite,
-    ParUnits,
-    Positions,
-    Scheduler,
-    Seed,
-    open_array,
-)
-from jaxpta.cli.output import NOT_CONVERGED, deliver, progress_bars
+from jaxpta.cli.options import MaxDraws, Out, Overwrite, Scheduler, Seed
+from jaxpta.cli.output import deliver, not_converged, progress_bars
+from jaxpta.cli.reading import Clocks, Ephemeris, Noise, ParUnits, Positions, Reading
 from jaxpta.data.dictionaries import files_in, read_dictionary
 from jaxpta.data.writing import file_name, is_from_feather, write_pulsar
 from jaxpta.errors import InputError, require_seed
@@ -30,14 +17,11 @@ from jaxpta.files import atomic, require_writable
 from jaxpta.pipelines.study import CELLS
 from jaxpta.results.storage import paths_in
 from jaxpta.simulate.binned import WEEK, as_toas
-from jaxpta.simulate.design import MAX_DRAWS, Sky, WeeklyArray
+from jaxpta.simulate.design import KINDS, MAX_DRAWS, Sky, WeeklyArray
 from jaxpta.simulate.skies import band_of
 from jaxpta.spectra import YEAR
 
-
-class Kind(StrEnum):
-    isotropic = "isotropic"
-    population = "population"
+Kind = Literal[*KINDS]  # type: ignore[valid-type]
 
 
 def simulate(
@@ -45,7 +29,7 @@ def simulate(
     pulsars: Annotated[str | None, typer.Option(help="How many (20), or ipta.")] = None,
     sky: Annotated[
         Kind, typer.Option(case_sensitive=False, help="The binaries, or their isotropic twin.")
-    ] = Kind.isotropic,
+    ] = "isotropic",
     seed: Seed = 0,
     error_ns: Annotated[float | None, typer.Option(help="The TOA error (100).")] = None,
     samples: Annotated[int | None, typer.Option(help="Weekly TOAs of each pulsar (512).")] = None,
@@ -76,7 +60,7 @@ def simulate(
     if into and (pulsars, error_ns, samples) != (None, None, None):
         raise InputError("--into brings its own --pulsars, --error-ns and --samples.")
     if into:
-        array = open_array(into, noise, None, par_units, ephemeris, clocks, positions)
+        array = Reading(noise, None, par_units, ephemeris, clocks, positions).array(into)
     elif noise:
         raise InputError("--noise needs --into; simulated pulsars take --error-ns.")
     elif par_units or ephemeris or clocks or positions:
@@ -88,14 +72,15 @@ def simulate(
     if not isinstance(array, jaxpta.PulsarArray):
         raise InputError("--into needs TOAs, which a saved array lacks.")
     paths = _paths(array, into or [], catalogue, out, overwrite)
+    isotropic = sky == "isotropic"
     population = source.population(band_of(array.span, WEEK), drawing, thinning)
-    array = jaxpta.inject(array, population, injecting, isotropic=sky is Kind.isotropic)
+    array = jaxpta.inject(array, population, injecting, isotropic=isotropic)
     with atomic(paths, overwrite) as (sources, picture, *drafts):
         for pulsar, draft in zip(array, drafts, strict=True):
             write_pulsar(pulsar, draft)
         population.save(sources)
         sky_figure(population, array.span / YEAR, seed).savefig(picture, format="png")
-    print(f"{array} with {'the isotropic twin of ' * (sky is Kind.isotropic)}{population}")
+    print(f"{array} with {'the isotropic twin of ' * isotropic}{population}")
     print(f"Data: {out.absolute()}")
 
 
@@ -143,6 +128,5 @@ def study_paper(
     with progress_bars() as progress:
         problems = reproduce(design(full, seed, max_draws), out.expanduser(), overwrite, progress)
     if problems:
-        print("Error: no figure was drawn.", *problems, sep="\n", file=sys.stderr)
-        raise typer.Exit(NOT_CONVERGED)
+        not_converged("\n".join(["no figure was drawn.", *problems]))
     print(f"Figures and tables: {out.expanduser().absolute()}")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxpta
-from jaxpta.cli.options import open_array
+from jaxpta.cli.reading import Reading
 from jaxpta.data import limits, residuals, tables
 from jaxpta.data.model_file import read_model
 from jaxpta.simulate.design import Design
@@ -134,7 +134,7 @@ def test_a_saved_array_does_not_hide_the_tables_beside_it(tmp_path):
 
 def test_a_model_may_name_a_pulsar_that_is_not_selected(tmp_path):
     model = read_model({"pulsars": {NAMES[0]: {"dm_bins": 3}}})
-    array = open_array([write(tmp_path)], pulsars=[NAMES[1]], model=model)
+    array = Reading(pulsars=[NAMES[1]]).array([write(tmp_path)], model)
     assert array.names == NAMES[1:] and array.model is model
 
 

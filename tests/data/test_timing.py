@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxpta
-from jaxpta.cli.options import open_array
+from jaxpta.cli.reading import Reading
 from jaxpta.data.model_file import read_model
 from jaxpta.data.pairs import pair_up
 from jaxpta.spectra import DAY
@@ -152,7 +152,7 @@ def test_a_selection_leaves_the_other_pairs_unread(tmp_path, timed):
 
     def opened(name):
         model = read_model({"pulsars": {name: {"dm_bins": 3}}})
-        return open_array([tmp_path], ephemeris=KERNEL, pulsars=["j1200+3000"], model=model)
+        return Reading(ephemeris=KERNEL, pulsars=["j1200+3000"]).array([tmp_path], model)
 
     assert opened("J1200+3000ao").names == ("J1200+3000",)
     with pytest.raises(jaxpta.InputError, match="The model: No pulsar"):
