@@ -1,6 +1,6 @@
 """The background of supermassive black-hole binaries, after Chen, Sesana & Conselice (2019)."""
 
-from jaxpta.astro.free_spectrum import SpectrumPosterior, read_free_spectrum
+from jaxpta.astro.free_spectrum import SpectrumPosterior
 from jaxpta.astro.mergers import (
     Grid,
     mergers_by_mass,
@@ -33,9 +33,9 @@ from jaxpta.astro.physics import (
     transition_frequency,
 )
 from jaxpta.astro.prior import Prior
+from jaxpta.astro.reading import read_free_spectrum, read_observation
 from jaxpta.astro.spectrum import BinarySpectrum
 from jaxpta.astro.strain import characteristic_strain, circular_strain
-from jaxpta.astro.tables import read_observation
 
 __all__ = [
     "ARRAYS",

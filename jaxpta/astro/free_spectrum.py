@@ -1,6 +1,5 @@
 """A free spectrum's posterior as a likelihood, bin by bin (Lamb, Taylor & van Haasteren 2023)."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,9 +10,6 @@ from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.spectrum import BinarySpectrum
 from jaxpta.astro.strain import check_frequencies
-from jaxpta.data.archives import open_archive
-from jaxpta.errors import InputError, naming, require_count
-from jaxpta.files import PathLike
 from jaxpta.spectra import YEAR, strain_to_psd
 
 Bins = Float[np.ndarray, " bin"]
@@ -21,7 +17,6 @@ Bins = Float[np.ndarray, " bin"]
 _STEP = 0.01
 # Of the posterior over the prior. A few thousand draws say nothing about less.
 _FLOOR = 1e-6
-_CEFFYL = ("freqs", "log10rhogrid", "density")
 
 
 class SpectrumPosterior(NamedTuple):
@@ -78,59 +73,3 @@ class SpectrumPosterior(NamedTuple):
         shares = (1 - t) ** 3, 4 + t**2 * (3 * t - 6), 1 + 3 * t * (1 + t - t**2), t**3
         near = jnp.take_along_axis(self.log_ratios, first[:, None] + np.arange(4), axis=1)
         return (near * jnp.stack(shares, axis=1)).sum() / 6
-
-
-def is_free_spectrum(path: Path) -> bool:
-    """Whether `read_free_spectrum` is the reader of this file or folder."""
-    if path.suffix.lower() != ".npz" or not path.is_file():
-        return (path / "density.npy").is_file()
-    with open_archive(path) as arrays:
-        return any(key.endswith("_logpdf") for key in arrays)
-
-
-def read_free_spectrum(
-    path: PathLike, bins: int | None = None, correlation: str = "hd"
-) -> SpectrumPosterior:
-    """The lowest `bins` of a published posterior: 14, or all if it has fewer.
-
-    `path` is a folder in ceffyl's layout, or an `.npz` file with `freqs`, and with
-    `<correlation>_log10_rho` and `<correlation>_logpdf`.
-    """
-    path = Path(path).expanduser()
-    if path.is_dir():
-        if correlation != "hd":
-            raise InputError(f"{path} holds one spectrum: there is no correlation to choose.")
-        try:
-            frequencies, grid, log_density = (np.load(path / f"{name}.npy") for name in _CEFFYL)
-        except (OSError, EOFError, ValueError) as error:
-            raise InputError(f"Cannot read {path} as a free spectrum: {error}") from error
-        log_density = log_density[0] if log_density.shape[:-2] == (1,) else log_density
-    else:
-        with open_archive(path) as arrays:
-            keys = "freqs", f"{correlation}_log10_rho", f"{correlation}_logpdf"
-            if missing := [key for key in keys if key not in arrays]:
-                raise InputError(f"{path} is not a free spectrum: it lacks {', '.join(missing)}.")
-            frequencies, grid, log_density = (arrays[key] for key in keys)
-    if log_density.shape != (*frequencies.shape, *grid.shape) or log_density.ndim != 2:
-        raise InputError(f"{path} must hold one density over the grid for each frequency.")
-    if not np.allclose(frequencies / frequencies[0], np.arange(len(frequencies)) + 1, rtol=1e-4):
-        raise InputError(f"{path}: the frequencies must be 1/T, 2/T, ... in Hz.")
-    steps = np.diff(grid)
-    if not (-40 < grid[0] < grid[-1] <= 0 and steps.min() > 0 and steps.max() < 0.5):
-        raise InputError(
-            f"{path}: the grid must be of log10_rho, in seconds, in small rising steps."
-        )
-    bins = min(14, len(frequencies)) if bins is None else bins
-    require_count("common_bins", bins, 1, len(frequencies))
-    with np.errstate(over="ignore"):
-        density = np.exp(log_density[:bins].astype(float))
-    if not np.allclose(np.trapezoid(density, grid), 1, rtol=0.2):
-        raise InputError(
-            f"{path} must hold the natural logarithm of a density that integrates to 1."
-        )
-    fine = np.linspace(grid[0], grid[-1], 20_001)
-    weights = np.array([np.interp(fine, grid, row) for row in density])
-    with naming(path):
-        return SpectrumPosterior.of(
-            frequencies[:bins], fine, weights, (grid[0], grid[-1])
-        ).checked()

@@ -13,7 +13,7 @@ from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.strain import characteristic_strain, check_frequencies
 from jaxpta.errors import InputError, nearest
-from jaxpta.spectra import DAY, YEAR
+from jaxpta.spectra import DAY, YEAR, strain_to_psd
 
 Bins = Float[np.ndarray, " bin"]
 
@@ -134,7 +134,7 @@ class EqualArray(NamedTuple):
 
     def snr(self, frequencies: ArrayLike, strain: ArrayLike) -> np.ndarray:
         """The S/N of the cross-correlations in each bin. Bins add in quadrature."""
-        signal = np.asarray(strain) ** 2 / (12 * np.pi**2 * np.asarray(frequencies) ** 3)
+        signal = strain_to_psd(np.asarray(frequencies), np.asarray(strain))
         total = (self.noise_psd(frequencies) + signal) ** 2 + _MEAN_SQUARE * signal**2
         return signal * np.sqrt(self._pairs / total)
 
@@ -179,8 +179,6 @@ def case(name: str) -> Case:
         raise InputError(f"There is no case {name!r}; the nearest is {nearest(key, CASES)}.")
     if key in LIMITS:
         return Case(UpperLimit(np.array([0.2 / YEAR]), np.array([LIMITS[key]])))
-    array, injection = (
-        ARRAYS[key.removesuffix("-eccentric")],
-        Parameters(e0=0.9 if "-" in key else 0.01),
-    )
+    array = ARRAYS[key.removesuffix("-eccentric")]
+    injection = Parameters(e0=0.9 if "-" in key else 0.01)
     return Case(array.observe(injection), array, injection)

@@ -8,7 +8,7 @@ import typer
 
 import jaxpta
 from jaxpta.astro import CASES
-from jaxpta.astro.free_spectrum import is_free_spectrum, read_free_spectrum
+from jaxpta.astro.reading import is_free_spectrum, read_free_spectrum
 from jaxpta.cli.options import CheckNoise, MaxDraws, ModelPath, Out, Overwrite, Ranges, Seed
 from jaxpta.cli.output import deliver, not_converged, progress_bars
 from jaxpta.cli.reading import Reading, with_reading

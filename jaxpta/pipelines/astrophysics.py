@@ -74,10 +74,8 @@ def fit_astro(
         if route == "spectrum":
             # The free spectrum's chains are cheaper, and need more draws.
             given, found = free_spectrum(given, search, correlation, seed, 2 * max_draws, progress)
-            problems, noted = (
-                [f"The free spectrum: {p}" for p in found.problems],
-                white_noise(found),
-            )
+            problems = [f"The free spectrum: {problem}" for problem in found.problems]
+            noted = white_noise(found)
         observation = getattr(given, "observation", given).checked()
         fitted = _fit(AstroPosterior(observation, box, physics), scores, rng, max_draws, progress)
     given = given if isinstance(given, Case) else Case(observation)

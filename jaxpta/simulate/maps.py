@@ -72,14 +72,11 @@ def detected_map(
     The waves in one frequency bin add with their phases. `isotropic` is as for `power_map`.
     """
     require_seed(seed)
-    p, bins, rng = (
-        population,
-        _bins(population, span_yr, nside, isotropic),
-        np.random.default_rng(seed),
-    )
-    places = np.transpose(healpy.pix2vec(nside, np.arange(12 * nside**2)))
+    p, bins = population, _bins(population, span_yr, nside, isotropic)
     if nside > 64:
         raise InputError(f"The detected power is smooth: use an nside up to 64, not {nside}.")
+    rng = np.random.default_rng(seed)
+    places = np.transpose(healpy.pix2vec(nside, np.arange(12 * nside**2)))
     waves = np.zeros((len(places), len(bins.gaussian)), complex)
     if len(bins.of_binaries):
         frames = sky.wave_frames(p.ascension, p.declination, p.polarisation)

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import scipy.integrate
 
 from jaxpta.astro import cosmology
-from jaxpta.data.tables import read_columns
-from jaxpta.errors import InputError, naming, require_count, require_seed
+from jaxpta.errors import InputError, require_count, require_seed
 from jaxpta.files import PathLike, atomic
 
 MAX_SOURCES = 10_000_000
@@ -18,7 +18,7 @@ FREQUENCIES = (1e-11, 1e-5)
 _REDSHIFTS = (1e-6, 30.0)
 _TURN = 2 * np.pi + 1e-3
 # Each field's column in a catalogue, and its range. The angles' ranges catch degrees.
-_COLUMNS = {
+COLUMNS = {
     "chirp_mass": ("chirp_mass_msun", 1e3, 1e12),
     "redshift": ("redshift", *_REDSHIFTS),
     "frequency": ("frequency_hz", *FREQUENCIES),
@@ -28,10 +28,6 @@ _COLUMNS = {
     "polarisation": ("polarisation_rad", -_TURN, _TURN),
     "phase": ("phase_rad", -_TURN, _TURN),
 }
-_NEEDED = ("chirp_mass", "redshift", "frequency")
-_OTHER_ANGLES = """ra raj ascension right_ascension dec decj declination theta phi gwtheta gwphi
-cos_theta cos_gwtheta inclination inc incl iota cos_inc cos_iota cosi polarisation polarization pol
-psi phase phase0 phi0"""
 
 
 @cache
@@ -75,7 +71,7 @@ class Population:
     cut: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, (column, low, high) in _COLUMNS.items():
+        for name, (column, low, high) in COLUMNS.items():
             vars(self)[name] = values = np.array(getattr(self, name), float, ndmin=1, copy=None)
             if values.shape != (len(self.chirp_mass),):
                 raise InputError(f"{name} must have one number for each binary.")
@@ -112,7 +108,7 @@ class Population:
         if not self.remainder.size:
             return np.zeros(len(edges) - 1)
         logs, squares = np.log(self.remainder[0]), self.remainder[1]
-        running = np.append(0, np.cumsum(np.diff(logs) * (squares[1:] + squares[:-1]) / 2))
+        running = scipy.integrate.cumulative_trapezoid(squares, logs, initial=0)
         return np.diff(np.interp(np.log(np.maximum(edges, 1e-30)), logs, running))
 
     def characteristic_strain(self, edges: np.ndarray) -> np.ndarray:
@@ -121,7 +117,7 @@ class Population:
         return np.sqrt((power + self.remainder_power(edges)) / np.diff(np.log(edges)))
 
     def _only(self, kept: np.ndarray, remainder: np.ndarray) -> "Population":
-        fields = {name: getattr(self, name)[kept] for name in _COLUMNS}
+        fields = {name: getattr(self, name)[kept] for name in COLUMNS}
         return replace(self, **fields, remainder=remainder)
 
     def thinned(self, factor: float, seed: int = 0) -> "Population":
@@ -140,8 +136,8 @@ class Population:
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write the binaries, but not the remainder, as a catalogue for `read_population`."""
         with atomic([Path(path).expanduser()], overwrite) as (draft,):
-            header = ",".join(column for column, *_ in _COLUMNS.values())
-            rows = np.column_stack([getattr(self, name) for name in _COLUMNS])
+            header = ",".join(column for column, *_ in COLUMNS.values())
+            rows = np.column_stack([getattr(self, name) for name in COLUMNS])
             np.savetxt(draft, rows, "%.17g", ",", header=header, comments="")
 
     def __len__(self) -> int:
@@ -154,43 +150,3 @@ class Population:
             f"<Population: {len(self):,} binaries, and a Gaussian remainder below h0 = "
             f"{self.cut:.2g} with {rest / (rest + self.power.sum()):.1%} of the power>"
         )
-
-
-class Catalogue(NamedTuple):
-    """The columns of a user's file, under the names of `Population`'s fields."""
-
-    path: Path
-    fields: dict[str, np.ndarray]
-
-    @classmethod
-    def read(cls, path: Path) -> "Catalogue":
-        names = {row[0]: name for name, row in _COLUMNS.items()}
-        layout = "a header with chirp_mass_msun, redshift and frequency_hz"
-        # An angle under another name would be drawn at random, and so be lost without a word.
-        units = "", "_deg", "_degrees", "_rad", "_radians", "_hours"
-        others = {stem + unit for stem in _OTHER_ANGLES.split() for unit in units} - names.keys()
-        columns = read_columns(path, {*names, *others}, layout, MAX_SOURCES)
-        fields = {names[column]: values for column, values in columns.items() if column in names}
-        unknown = sorted(others & columns.keys())
-        if unknown and len(fields) < len(names):
-            angles = ", ".join(column for column in names if column.endswith("_rad"))
-            raise InputError(f"{path} has a column {unknown[0]}. Give angles in radians: {angles}.")
-        if not fields.keys() >= {*_NEEDED} or not len(fields["redshift"]):
-            raise InputError(f"{path} needs {layout}, and a row for each binary.")
-        return cls(path, fields)
-
-    def population(self, seed: int) -> Population:
-        require_seed(seed)
-        # A stream of its own: `thinned` with the same seed must not choose by these angles.
-        drawn = random_angles(len(self.fields["redshift"]), np.random.default_rng([seed, 1]))
-        with naming(self.path):
-            return Population(**drawn | self.fields)  # type: ignore[arg-type]
-
-
-def read_population(path: PathLike, seed: int = 0) -> Population:
-    """A catalogue of `chirp_mass_msun`, `redshift` and `frequency_hz`.
-
-    It may also give `ra_rad`, `dec_rad`, `inclination_rad`, `polarisation_rad` and `phase_rad`.
-    Those that it lacks are drawn at random.
-    """
-    return Catalogue.read(Path(path).expanduser()).population(seed)

@@ -10,7 +10,7 @@ import scipy.linalg
 import jaxpta
 from jaxpta.data import compression
 from jaxpta.data.model_file import read_model
-from jaxpta.simulate.design import _RealArray
+from jaxpta.simulate.design.arrays import RealArray
 from tests import oracles
 from tests.builders import array_of, make_pulsar, write_feather
 
@@ -189,7 +189,7 @@ def test_simulated_data_have_the_dm_noise_of_the_model():
 def test_a_study_takes_only_the_white_noise_of_a_release(tmp_path):
     for pulsar in pulsars():
         write_feather(pulsar, tmp_path / f"{pulsar.name}.feather", freqs=pulsar.radio_frequencies)
-    small = jaxpta.compress(_RealArray(tmp_path, convention="temponest")._array)
+    small = jaxpta.compress(RealArray(tmp_path, convention="temponest")._array)
     assert small.is_plain and not small.data.any()
 
 
