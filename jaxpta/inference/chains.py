@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxpta.inference import gibbs
 from jaxpta.inference.diagnostics import MAX_R_HAT, MOST_DIVERGENT, Convergence, r_hat_and_size
-from jaxpta.inference.hamiltonian.nuts import fitted_metric
+from jaxpta.inference.hamiltonian.metric import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
 from jaxpta.inference.target import Target

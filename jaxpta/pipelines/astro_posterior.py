@@ -16,7 +16,7 @@ from jaxpta.inference.chains import CHAINS
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.hamiltonian.density import Points, at_each, value_and_gradient
 from jaxpta.inference.hamiltonian.nuts import NutsSampler
-from jaxpta.inference.hamiltonian.sampler import Sampler
+from jaxpta.inference.hamiltonian.sampler import IntegratingSampler
 from jaxpta.inference.hamiltonian.sheet import SheetSampler
 from jaxpta.inference.optimise import maximise
 
@@ -68,7 +68,7 @@ class AstroPosterior:
     def prior_scores(self, rng: np.random.Generator) -> Points:
         return np.asarray(_prior_scores(self.prior, jax.random.key(rng.integers(2**63))))
 
-    def sampler(self, prior_scores: Points, rng: np.random.Generator) -> Sampler:
+    def sampler(self, prior_scores: Points, rng: np.random.Generator) -> IntegratingSampler:
         """NUTS, unless the data are so precise that the posterior is a thin sheet."""
         starts = self._starts(prior_scores, rng)
         if isinstance(self.observation, MeasuredSpectrum):

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from jaxpta.inference.hamiltonian.density import Points
-from jaxpta.inference.hamiltonian.nuts import MetricSampler
+from jaxpta.inference.hamiltonian.metric import MetricSampler
 from jaxpta.inference.hamiltonian.profiles import LogDensityAndGradient
 from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws
 
@@ -54,9 +54,3 @@ class LeapfrogSampler(MetricSampler):
             step_size = min(1.2, step_size * math.exp(gain / 2 * (chance - self.acceptances[0])))
             found.append((*state, steps, divergent))
         return (state, step_size), Draws._make(map(np.array, zip(*found, strict=True)))
-
-    def diagnostics(self, draws: Draws) -> dict[str, Any]:
-        return {
-            "divergences": int(draws.divergent.sum()),
-            "gradients_per_draw": float(draws.steps.mean()),
-        }

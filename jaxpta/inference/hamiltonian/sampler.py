@@ -43,7 +43,7 @@ def _joined(parts: list[Draws], axis: int) -> Draws:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *parts)
 
 
-class Chains(ABC):
+class Sampler(ABC):
     """One chain from each of `starts`.
 
     A run with a divergence starts again at the next of `acceptances`, the rates to tune for.
@@ -112,7 +112,7 @@ class Chains(ABC):
             draws = _joined([draws, self._advance(-int(-more // BLOCK), gain=0.0)], axis=1)
 
 
-class Sampler(Chains):
+class IntegratingSampler(Sampler):
     """Chains that can also integrate their density."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.hamiltonian import bridge, surface
 from jaxpta.inference.hamiltonian.density import Points, at_each
-from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws, Sampler
+from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws, IntegratingSampler
 from jaxpta.inference.hamiltonian.surface import Point, State, Terms
 from jaxpta.running import Progress, parallel_map
 
@@ -46,7 +46,7 @@ def _lift(terms: Terms, centre: Point, flat: Array) -> tuple[Array, Array]:
     )
 
 
-class SheetSampler(Sampler):
+class SheetSampler(IntegratingSampler):
     """For a density whose scale is about 1 in every direction but those of the stiff misfits."""
 
     acceptances = (_ACCEPTANCE,)
