@@ -121,12 +121,14 @@ def study_paper(
     full: Annotated[bool, typer.Option("--full", help="The whole grid: ten times longer.")] = False,
     seed: Seed = 0,
     max_draws: MaxDraws = 5 * MAX_DRAWS,  # one loud cell of the full grid needs more than most
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     from jaxpta.pipelines.study_paper import design, reproduce  # matplotlib takes long to import
 
+    grid, out = design(full, seed, max_draws), out.expanduser()
     with progress_bars() as progress:
-        problems = reproduce(design(full, seed, max_draws), out.expanduser(), overwrite, progress)
+        problems = reproduce(grid, out, overwrite, progress, scheduler)
     if problems:
         not_converged("\n".join(["no figure was drawn.", *problems]))
-    print(f"Figures and tables: {out.expanduser().absolute()}")
+    print(f"Figures and tables: {out.absolute()}")

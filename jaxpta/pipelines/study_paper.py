@@ -88,14 +88,17 @@ def _scrambled(
     return run._asdict() | {"problems": problems}
 
 
-def reproduce(grid: Design, folder: Path, overwrite: bool, progress: Progress) -> tuple[str, ...]:
+def reproduce(
+    grid: Design, folder: Path, overwrite: bool, progress: Progress, scheduler: str | None = None
+) -> tuple[str, ...]:
     """Write the figures, `tables.md` and the study's result; or say what did not converge.
 
-    The work is kept in the folder as it finishes, so a killed run resumes.
+    The work is kept in the folder as it finishes, so a killed run resumes. The grid's cells go to
+    the workers of a Dask `scheduler`, if there is one.
     """
     paths = paper_paths(folder, FIGURES)
     require_writable([*paths, *paths_in(folder)], overwrite)
-    study = run_study(grid, folder / CELLS, progress)
+    study = run_study(grid, folder / CELLS, progress, scheduler)
     if not study.converged:
         return study.problems
     cell, count, runs = _example(grid, study), 3 * (grid.realisations + 2), []

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import pytest
+from typer.testing import CliRunner
 
 import jaxpta
+from jaxpta.cli import application
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.pipelines import study, study_paper
 from jaxpta.results.study import FACTORS
@@ -46,6 +48,13 @@ def test_no_figure_is_drawn_from_a_cell_that_failed(grid, tmp_path, monkeypatch)
     with pytest.warns(jaxpta.ConvergenceWarning):
         assert study_paper.reproduce(replace(grid, realisations=1), tmp_path, False, silent)
     assert not list(tmp_path.glob("*.*"))
+
+
+def test_the_command_gives_the_cells_to_a_cluster(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(study, "analyse", lambda *_: {"problems": ["Stuck."], "seconds": 1.0})
+    options = "--out", str(tmp_path), "--scheduler", cluster.scheduler_address
+    assert CliRunner().invoke(application(), ["study-paper", *options]).exit_code == 3
+    assert sum(worker.state.executed_count for worker in cluster.workers.values()) >= 144
 
 
 @pytest.mark.slow
