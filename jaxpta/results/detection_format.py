@@ -91,7 +91,7 @@ def _texts(column: Any) -> tuple[str, ...]:
     return tuple(map(str, column.values))
 
 
-def from_tree(tree: xr.DataTree) -> Detection:
+def from_tree(tree: Any) -> Detection:
     def record(name: str) -> Any:
         return json.loads((_ADDED_IN_2 | tree.attrs)[name])
 

@@ -1,6 +1,7 @@
 """The result of `null_distribution`: a detection's nulls and p-values, in JSON and in words."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 LABELS = dict(zip(STATISTICS, ["ln BF", "S/N"], strict=True))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Significance(NullTables):
     """The nulls of a `detection`, which `NullTables` holds, as a summary, text and plots."""
 
