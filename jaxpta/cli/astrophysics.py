@@ -72,7 +72,7 @@ def astro(
     elif kind == "free spectrum":
         data = read_free_spectrum(paths[0], search.pop("common_bins", None), correlation.lower())
         read = {} if paths[0].is_dir() else {"correlation": correlation.lower()}
-        correlation, route = "hd", None if route == "spectrum" else route
+        correlation, route = "hd", None if str(route).lower() == "spectrum" else route
     elif kind == "table":
         data = jaxpta.astro.read_observation(paths[0], span)
     with progress_bars() as progress:

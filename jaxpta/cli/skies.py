@@ -54,7 +54,7 @@ def simulate(
     require_seed(seed)
     out, rng = out.expanduser(), np.random.default_rng(seed)
     drawing, thinning, injecting = rng.integers(2**63, size=3).tolist()
-    values = read_dictionary(parameters.expanduser()) if parameters else None
+    values = read_dictionary(parameters) if parameters else None
     settings = {"parameters": values, "catalogue": catalogue, "thin": thin, "brightest": brightest}
     source = Sky(settings, Path())
     if into and (pulsars, error_ns, samples) != (None, None, None):

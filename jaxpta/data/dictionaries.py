@@ -8,6 +8,7 @@ from typing import Any
 from jaxpta.data.limits import require_size
 from jaxpta.data.white import entries_for
 from jaxpta.errors import InputError
+from jaxpta.files import PathLike
 
 _MOST_BYTES = 10**8
 
@@ -31,9 +32,9 @@ def read_json(path: Path) -> Any:
         raise InputError(f"Cannot read {path} as JSON: {error}") from error
 
 
-def read_dictionary(path: Path) -> dict[str, Any]:
+def read_dictionary(path: PathLike) -> dict[str, Any]:
     """A JSON file that must hold one object of names and values."""
-    content = read_json(path)
+    content = read_json(path := Path(path).expanduser())
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold one JSON object of names and values.")
     return content

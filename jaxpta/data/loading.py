@@ -72,7 +72,7 @@ def load(
     # Everything that is quick to refuse comes before the TOAs.
     parse_convention(convention)
     if isinstance(noise, str | os.PathLike):
-        noise = dictionaries.read_dictionary(Path(noise).expanduser())
+        noise = dictionaries.read_dictionary(noise)
     noise_of = partial(_noise, noise, folders, cache(dictionaries.dictionaries_in))
     headers = [feather.read_header(file) for file in files["feather"]]
     held = [as_pulsar(item) for item in items if not _is_path(item)]

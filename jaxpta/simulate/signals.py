@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxpta.data import AnyArray, BinnedArray, CompressedArray, Prepared, prepare
+from jaxpta.errors import require_seed
 from jaxpta.likelihood import Model, Process
 from jaxpta.likelihood.process import bins_by_label
 
@@ -33,6 +34,7 @@ def simulate_like(
 
     The times, fixed white noise and timing models stay those of `array`, but not its residuals.
     """
+    require_seed(seed)
     small = prepare(array, red_bins, bins_by_label(common))[0]
     if isinstance(small, CompressedArray):
         small = replace(small, misfits=("",) * len(small))

@@ -128,17 +128,21 @@ def test_the_command_tells_its_inputs_apart(tmp_path, monkeypatch):
 
     def stop(data, *_, **options):
         seen.append((type(data).__name__, options["route"], options.get("common_bins")))
+        assert options["ranges"] == {"e0": 0.5}
         raise jaxpta.InputError("seen")
 
     monkeypatch.setattr(jaxpta, "fit_astro", stop)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "ranges.json").write_text('{"e0": 0.5}')
     stored, spectrum = Path(__file__).parents[1] / "results/stored", published(tmp_path, [-7] * 3)
     for data in (stored / "array-2.npz", stored / "result-2.nc", spectrum, tmp_path):
-        options = ["--out", str(tmp_path / "out"), "--common-bins", "2", "--route", "spectrum"]
+        options = ["--out", str(tmp_path / "out"), "--common-bins", "2", "--route", "Spectrum"]
+        options.append("--ranges=~/ranges.json")  # a shell leaves this tilde as it is
         assert (
             str(CliRunner().invoke(application(), ["astro", str(data), *options]).exception)
             == "seen"
         )
-    arrays = [(kind, "spectrum", 2) for kind in ("CompressedArray", "Detection")]
+    arrays = [(kind, "Spectrum", 2) for kind in ("CompressedArray", "Detection")]
     assert seen == [*arrays, *[("SpectrumPosterior", None, None)] * 2]
 
 

@@ -67,3 +67,8 @@ def test_the_ipta_array_lies_where_its_timing_models_put_it(shared):
         ra, dec = np.radians([15 * hours, -degrees if fields["DECJ"][0] == "-" else degrees])
         true = [np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)]
         assert np.degrees(np.arccos(position @ true)) < 0.25
+
+
+def test_a_bad_seed_is_named():
+    with pytest.raises(jaxpta.InputError, match="seed must be"):
+        jaxpta.simulate_like(*jaxpta.simulate_binned(2, samples=8), seed=-1)
