@@ -12,7 +12,7 @@ from jaxpta.astro.mergers import PAPER
 from jaxpta.astro.predictions import predict
 from jaxpta.astro.prior import NAMES
 from jaxpta.data import AnyArray
-from jaxpta.errors import InputError, announced, require_count, require_seed
+from jaxpta.errors import InputError, announced, require_max_draws, require_seed
 from jaxpta.inference.diagnostics import Convergence, Estimate
 from jaxpta.inference.hamiltonian.sampler import shortfalls
 from jaxpta.pipelines.astro_posterior import EFFECTIVE_SIZE, AstroPosterior, Fitted
@@ -53,7 +53,7 @@ def fit_astro(
     """
     start = time.perf_counter()
     require_seed(seed)
-    require_count("max_draws", max_draws, 25, 1_000_000)
+    require_max_draws(max_draws)
     box, rng = Prior.named(prior, ranges), np.random.default_rng(seed)
     data = data.array if isinstance(data, Simulation) else data
     data = data.detection if isinstance(data, Significance) else data
@@ -74,10 +74,8 @@ def fit_astro(
         if route == "spectrum":
             # The free spectrum's chains are cheaper, and need more draws.
             given, found = free_spectrum(given, search, correlation, seed, 2 * max_draws, progress)
-            problems, noted = (
-                [f"The free spectrum: {p}" for p in found.problems],
-                white_noise(found),
-            )
+            problems = [f"The free spectrum: {problem}" for problem in found.problems]
+            noted = white_noise(found)
         observation = getattr(given, "observation", given).checked()
         fitted = _fit(AstroPosterior(observation, box, physics), scores, rng, max_draws, progress)
     given = given if isinstance(given, Case) else Case(observation)
@@ -109,7 +107,7 @@ def fit_astro(
         settings=settings | {"seed": int(seed), "max_draws": int(max_draws), "replaced": changed},
         prior=box,
         prior_draws=prior_draws,
-        posterior=Posterior(NAMES, values, np.zeros(values.shape[:2])),
+        posterior=Posterior.unweighted(NAMES, values),
         ln_evidence=fitted.ln_evidence,
         best_fit=Parameters(*best.tolist()),
         predictions=predictions,

@@ -20,7 +20,7 @@ from jaxpta.astro.prior import NAMES
 from jaxpta.inference.diagnostics import Convergence, Estimate, chain_error, effective_size
 from jaxpta.results.base import Result
 from jaxpta.results.posterior import Interval, Posterior
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -106,7 +106,7 @@ class AstroFit(Result):
 
     def interval(self, name: str) -> Interval:
         """The posterior median and 90% interval of a parameter, or of `log10_n_eff`."""
-        return Interval(*np.quantile(self.samples[name], [0.5, 0.05, 0.95]).tolist())
+        return Interval.of(self.samples[name])
 
     def information(self, name: str) -> Estimate:
         """The Kullback-Leibler divergence of a marginal posterior from its prior, in bits.
@@ -131,9 +131,7 @@ class AstroFit(Result):
             | dict(zip(["bits", "bits_error"], self.information(name), strict=True))
             for name in self.samples
         }
-        strain = np.quantile(
-            self.predictions["posterior"].strain[:, -1], [0.5, 0.05, 0.95]
-        ).tolist()
+        strain = Interval.of(self.predictions["posterior"].strain[:, -1])
         return plain(
             {
                 "converged": self.converged,
@@ -141,7 +139,7 @@ class AstroFit(Result):
                 "notes": self.notes,
                 "ln_evidence": self.ln_evidence.value,
                 "ln_evidence_error": self.ln_evidence.error,
-                "h_c_at_one_per_year": Interval(*strain)._asdict(),
+                "h_c_at_one_per_year": strain._asdict(),
                 "parameters": parameters,
                 "best_fit": self.best_fit._asdict(),
                 "injection": self.injection,
@@ -174,6 +172,6 @@ class AstroFit(Result):
         own = ", ".join([*self.settings["ranges"], *self.settings["replaced"]])
         return f"{data}, {self.settings['prior']} prior" + (f" with other {own}" if own else "")
 
-    def __repr__(self) -> str:
-        heading = f"{self.title}, analysed in {self.seconds:.0f} s"
-        return "\n".join([describe(heading, self.problems, self.rows()), *self.notes])
+    @property
+    def heading(self) -> str:
+        return f"{self.title}, analysed in {self.seconds:.0f} s"

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxpta.data.names import indices_of
-from jaxpta.errors import InputError, nearest
+from jaxpta.errors import require_known
 from jaxpta.inference.diagnostics import Convergence
 from jaxpta.priors import Fixed, Prior
 from jaxpta.results.base import DICTIONARY, Result
 from jaxpta.results.posterior import Interval, Posterior
-from jaxpta.results.text import describe, plain
+from jaxpta.results.text import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,10 +76,6 @@ class PulsarNoise:
 class NoiseFit(Result):
     """The noise of each of the `pulsars`, by name. Check `converged` first."""
 
-    @property
-    def extra_files(self) -> tuple[str, ...]:
-        return (DICTIONARY,)
-
     pulsars: dict[str, PulsarNoise]
     settings: dict[str, Any]
     problems: tuple[str, ...]
@@ -94,10 +90,7 @@ class NoiseFit(Result):
     def interval(self, name: str) -> Interval:
         """The posterior median and 90% interval of a parameter."""
         owners = {key: own for own in self.pulsars.values() for key in own.priors}
-        if name not in owners:
-            raise InputError(
-                f"No parameter is named {name!r}; the nearest is {nearest(name, owners)}."
-            )
+        require_known("parameter", name, owners)
         return owners[name].posterior.interval(name)
 
     @property
@@ -135,6 +128,10 @@ class NoiseFit(Result):
         fields = "converged", "problems", "notes", "diagnostics", "settings", "seconds"
         return plain({name: getattr(self, name) for name in fields} | {"pulsars": pulsars})
 
+    @property
+    def extra_files(self) -> tuple[str, ...]:
+        return (DICTIONARY,)
+
     def documents(self) -> list[Any]:
         # A list is no noise dictionary, so whatever reads the file refuses it.
         refusal = ["Not converged, so this is no noise dictionary.", *self.problems]
@@ -155,6 +152,6 @@ class NoiseFit(Result):
     def title(self) -> str:
         return f"The noise of {len(self.pulsars)} pulsar{'s' * (len(self.pulsars) > 1)}"
 
-    def __repr__(self) -> str:
-        heading = f"{self.title}, analysed in {self.seconds:.0f} s"
-        return "\n".join([describe(heading, self.problems, self.rows()), *self.notes])
+    @property
+    def heading(self) -> str:
+        return f"{self.title}, analysed in {self.seconds:.0f} s"
