@@ -20,7 +20,7 @@ validate: .venv/installed-dev
 	$(BIN)/pytest -m slow -s
 
 benchmark: .venv/installed-benchmark
-	for name in setting_up likelihood sweep nulls detect binned tempering noise astro skies scaling; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpta
-from benchmarks.harness import show, side_by_side, timed
+from benchmarks.harness import ratio, show, side_by_side, timed
 from jaxpta import astro
 
 HOLODECK = """
@@ -53,6 +53,8 @@ def spectrum():
 
         calls["holodeck"] = holodeck
     times = {k: t / (BATCH if "vmap" in k else 1) for k, t in side_by_side(calls).items()}
+    if python:
+        ratio("One strain spectrum", "holodeck", times["holodeck"] / times["Value"])
     table = [[name, f"{t * 1e3:.3f}", f"{t / times['Value']:.2f}"] for name, t in times.items()]
     show("One spectrum of 20 frequencies, with the drop", ["Call", "ms", "Values"], table)
 
@@ -83,7 +85,8 @@ def posterior(name):
         assert fit.converged
         ours = fit.diagnostics["smallest_effective_size"]
         cells = [f"{fit.seconds:.0f}", f"{ours:.0f}", str(fit.ln_evidence)]
-        rows.append([f"jaxpta, {state}", *cells, f"{ours / fit.seconds * seconds / size:.1f}x"])
+        speed = ratio(f"Fit of {name}, {state}", "dynesty", ours / fit.seconds * seconds / size)
+        rows.append([f"jaxpta, {state}", *cells, speed])
     show(name, ["Sampler", "Seconds", "Effective samples", "ln Z", "Their rate"], rows)
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxpta
-from benchmarks.harness import show, side_by_side, timed
+from benchmarks.harness import ratio, show, side_by_side, timed
 from jaxpta.likelihood.binned_cross import log_likelihood_ratio
 
 
@@ -55,8 +55,9 @@ def kernel():
             rivals = {"ours": ours, "library": theirs, "bare": jax.jit(factors)}
             times = side_by_side({k: lambda _, f=f, a=arguments: f(*a) for k, f in rivals.items()})
             cells = [f"{time * 1e3:.2f}" for time in times.values()]
-            ratio = f"{times['library'] / times['ours']:.1f}x"
-            rows.append([f"{pulsars}, {name}", *cells, ratio, f"{compilation:.1f}"])
+            label = f"Binned {name}, {pulsars} pulsars"
+            speed = ratio(label, "JAX's Cholesky", times["library"] / times["ours"])
+            rows.append([label, *cells, speed, f"{compilation:.1f}"])
     columns = ["Pulsars", "jaxpta", "Library", "Its Cholesky alone", "Ratio", "Compilation (s)"]
     show("Cross terms of 256 bins, in ms", columns, rows)
 

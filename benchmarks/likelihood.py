@@ -1,25 +1,33 @@
 """CURN and HD likelihoods beside enterprise and discovery: `python -m benchmarks.likelihood`.
 
-The 36 NANOGrav pulsars of the test data, 30 red and 14 common bins, all 74 parameters new on each
-call. A peer that cannot be imported is left out.
+All parameters are new on each call. The 36 NANOGrav pulsars of the test data have 30 red and 14
+common bins; `sizes` are simulated arrays. Either word, as an argument, chooses that part. A peer
+that cannot be imported is left out.
 """
+
+import sys
+import tempfile
+from pathlib import Path
 
 import jax
 import numpy as np
 
 import jaxpta
 from benchmarks import peers
-from benchmarks.harness import DATA, show, side_by_side, timed
+from benchmarks.harness import DATA, against_the_best, show, side_by_side, timed, write_simulation
 
 POINTS = 64
+# Pulsars and common bins.
+SIZES = [(5, 14), (20, 5), (20, 14), (20, 60), (67, 14), (200, 14)]
 
 
-def compare(correlation: str, files: list) -> list[list[str]]:
-    array = jaxpta.load(files)
-    model, seconds = timed(jaxpta.Model, array, [jaxpta.Process(correlation)])
+def compare(title: str, correlation: str, files: list, bins: int = 14) -> list[list[str]]:
+    array, process = jaxpta.load(files), jaxpta.Process(correlation, bins)
+    model, seconds = timed(jaxpta.Model, array, [process], red_bins=max(peers.RED_BINS, bins))
     rng = np.random.default_rng(0)
     amplitude = np.array(["log10_A" in name for name in model.names])
-    draws = rng.uniform(np.where(amplitude, -16, 1), np.where(amplitude, -13, 6), (POINTS, 74))
+    low, high = np.where(amplitude, -16, 1), np.where(amplitude, -13, 6)
+    draws = rng.uniform(low, high, (POINTS, len(low)))
     thetas = [jax.device_put(draw) for draw in draws]
 
     def on_points(function):
@@ -28,14 +36,14 @@ def compare(correlation: str, files: list) -> list[list[str]]:
     functions, set_up, values = {"jaxpta": model.log_likelihood}, {"jaxpta": seconds}, {}
     try:
         discovery, set_up["discovery"] = timed(
-            peers.discovery_likelihood, files, array.span, correlation
+            peers.discovery_likelihood, files, array.span, correlation, bins
         )
         functions["discovery"] = lambda theta: discovery(model.named(theta))
     except ImportError as error:
         print(f"Without discovery: {error}")
     try:
         enterprise, set_up["enterprise"] = timed(
-            peers.enterprise_likelihood, files, array.span, correlation
+            peers.enterprise_likelihood, files, array.span, correlation, bins
         )
         named = [dict(zip(model.names, draw.tolist(), strict=True)) for draw in draws]
         values["enterprise"] = lambda count: enterprise(named[count % POINTS])
@@ -52,7 +60,7 @@ def compare(correlation: str, files: list) -> list[list[str]]:
         # New points: enterprise 3.5.0 returns another ln L for one that is still in its cache.
         ours = values["jaxpta"](2) - values["jaxpta"](1)
         difference = abs(call(2) - call(1) - ours)
-        assert difference < 1e-5, f"{name}'s ln L differs by {difference}"
+        assert difference < 1e-5 + 1e-8 * abs(ours), f"{name}'s ln L differs by {difference}"
 
     rows = []
     for job, times in [
@@ -60,17 +68,25 @@ def compare(correlation: str, files: list) -> list[list[str]]:
         ("ln L and gradient", side_by_side(gradients)),
         ("files to first value", set_up),
     ]:
-        rivals = [seconds for name, seconds in times.items() if name != "jaxpta"]
         cells = [
             f"{times[name] * 1e3:,.3f}" if name in times else "-"
             for name in ("jaxpta", "discovery", "enterprise")
         ]
-        ratio = f"{min(rivals) / times['jaxpta']:.1f}x" if rivals else "-"
-        rows.append([f"{correlation.upper()} {job}", *cells, ratio])
+        label = f"{title}: {correlation.upper()} {job}"
+        rows.append([label, *cells, against_the_best(label, times)])
     return rows
 
 
-if __name__ == "__main__":
-    files = sorted((DATA / "data/ng15").glob("*.feather"))
+def both(title: str, files: list, bins: int = 14) -> None:
     columns = ["Call", "jaxpta (ms)", "discovery (ms)", "enterprise (ms)", "Against the best"]
-    show("Likelihoods", columns, compare("curn", files) + compare("hd", files))
+    show(title, columns, compare(title, "curn", files, bins) + compare(title, "hd", files, bins))
+
+
+if __name__ == "__main__":
+    parts = sys.argv[1:] or ["release", "sizes"]
+    if "release" in parts:
+        both("NANOGrav", sorted((DATA / "data/ng15").glob("*.feather")))
+    for pulsars, bins in SIZES if "sizes" in parts else []:
+        with tempfile.TemporaryDirectory() as folder:
+            files = write_simulation(Path(folder, "data"), pulsars=pulsars, seed=2027)
+            both(f"{pulsars} pulsars, {bins} bins", files, bins)

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 import jaxpta
-from benchmarks.harness import DATA, show, side_by_side
+from benchmarks.harness import DATA, ratio, show, side_by_side
 from benchmarks.peers import enterprise_noise
 from jaxpta.inference.diagnostics import r_hat_and_size
 from jaxpta.running import single_threaded_blas
@@ -71,6 +71,8 @@ def main(name="J2322+2057"):
         assert fit.converged
     draws, seconds, call = ptmcmc(file, array.span, fit.dictionary)
     sizes = r_hat_and_size(np.stack(list(draws.values()), axis=-1)[None])[1]
+    for label, (own, size) in runs.items():
+        ratio(f"Noise draws, {label}", "PTMCMCSampler", size / own * seconds / sizes.min())
     runs[f"enterprise and PTMCMCSampler, {call * 1e3:.1f} ms a call"] = seconds, sizes.min()
     rows = [
         [label, f"{t:.1f}", f"{n:.0f}", f"{n / t:.2f}", f"{n / t * seconds / sizes.min():.1f}"]

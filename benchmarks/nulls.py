@@ -1,22 +1,19 @@
-"""Nulls of the optimal statistic, independent skies, and memory: `python -m benchmarks.nulls`.
+"""Nulls of the optimal statistic and independent skies: `python -m benchmarks.nulls`.
 
 The statistic is that of 36 NANOGrav 15-yr pulsars at one point of the noise. Each time includes
 drawing the false sky, and the batched ones include the work on the noise, once for each batch.
-The names of some of the three functions, as arguments, choose those.
+The name of either function, as an argument, chooses it.
 """
 
 import json
 import sys
-import tempfile
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
 import jaxpta
 from benchmarks import peers
-from benchmarks.detect import run
-from benchmarks.harness import DATA, show, side_by_side, timed
+from benchmarks.harness import DATA, against_the_best, ratio, show, side_by_side, timed
 from jaxpta.inference.ratios import Whitener
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, Family, random_keys
@@ -46,6 +43,7 @@ def optimal_statistics():
         calls = {"jaxpta": (ours, 2 * BATCH)} | {n: v for (k, n), v in rivals.items() if k == kind}
         times = side_by_side({name: call for name, (call, _) in calls.items()})
         each = {name: seconds / calls[name][1] for name, seconds in times.items()}
+        against_the_best(f"Optimal statistic, {kind}", each)
         rows += [
             [kind, n, f"{t * 1e6:,.1f}", f"{t / each['jaxpta']:,.1f}x"] for n, t in each.items()
         ]
@@ -64,24 +62,13 @@ def independent_skies():
             patience *= 2
         counts = len(best.positions), len(found.positions)
         cells = [f"{n} in {t:.1f} s" for n, t in zip(counts, (seconds, spent), strict=True)]
-        rows.append([f"{seed}{', cold' * (not seed)}", *cells, f"{counts[0] / counts[1]:.1f}x"])
+        label = f"{seed}{', cold' * (not seed)}"
+        more = ratio(f"Independent skies found, array {label}", "rejection", counts[0] / counts[1])
+        rows.append([label, *cells, more])
     show("Skies of 20 pulsars with |M-bar| < 0.1", ["Array", "Optimised", "Rejection", ""], rows)
 
 
-def memory():
-    """Whole commands, each from a cold start."""
-    rows, array = [], jaxpta.simulate_array(pulsars=8, years=10, log10_A=-14.2, seed=3)
-    with tempfile.TemporaryDirectory() as folder:
-        jaxpta.detect(array, scrambles=0, common_bins=4).save(folder)
-        for count in ("1000", "100000"):
-            seconds, peak, _ = run(
-                [folder, "--scrambles", count], Path(folder, count), "significance"
-            )
-            rows.append([count, f"{seconds:.0f}", f"{peak:.2f}"])
-    show("jaxpta significance, 8 pulsars", ["Scrambles", "Seconds", "Peak GB"], rows)
-
-
 if __name__ == "__main__":
-    for part in (optimal_statistics, independent_skies, memory):
+    for part in (optimal_statistics, independent_skies):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -16,7 +16,11 @@ from jaxpta.sky import random_positions
 RED_BINS, COMMON_BINS = 30, 14
 
 
-def _enterprise_model(files, span, correlation, timing):
+def _has_only_efac(pulsar):
+    return all(key.endswith("efac") for key in pulsar.noisedict)
+
+
+def _enterprise_model(files, span, correlation, timing, bins=COMMON_BINS):
     from enterprise.pulsar import FeatherPulsar
     from enterprise.signals import gp_signals, parameter, selections, signal_base, utils
     from enterprise.signals import white_signals as white
@@ -28,27 +32,27 @@ def _enterprise_model(files, span, correlation, timing):
         return utils.powerlaw(log10_A=priors[0], gamma=priors[1])
 
     backend, fixed = selections.Selection(selections.by_backend), parameter.Constant
-    common, basis = spectrum("gw_log10_A", "gw_gamma"), {"components": COMMON_BINS, "Tspan": span}
-    signals = (
-        getattr(gp_signals, timing)(use_svd=True)
-        + white.MeasurementNoise(efac=fixed(), log10_t2equad=fixed(), selection=backend)
-        + white.EcorrKernelNoise(log10_ecorr=fixed(), selection=backend)
-        + gp_signals.FourierBasisGP(spectrum(), components=RED_BINS, Tspan=span)
-    )
+    common, basis = spectrum("gw_log10_A", "gw_gamma"), {"components": bins, "Tspan": span}
+    pulsars = [FeatherPulsar.read_feather(str(file)) for file in files]
+    signals = getattr(gp_signals, timing)(use_svd=True)
+    if _has_only_efac(pulsars[0]):
+        signals += white.MeasurementNoise(efac=fixed(), selection=backend)
+    else:
+        signals += white.MeasurementNoise(efac=fixed(), log10_t2equad=fixed(), selection=backend)
+        signals += white.EcorrKernelNoise(log10_ecorr=fixed(), selection=backend)
+    signals += gp_signals.FourierBasisGP(spectrum(), components=max(RED_BINS, bins), Tspan=span)
     if correlation == "hd":
         signals += gp_signals.FourierBasisCommonGP(common, utils.hd_orf(), name="gw", **basis)
     else:
         signals += gp_signals.FourierBasisGP(common, name="gw", **basis)
-    pulsars = [FeatherPulsar.read_feather(str(file)) for file in files]
     pta = signal_base.PTA([signals(pulsar) for pulsar in pulsars])
     pta.set_default_params({k: v for pulsar in pulsars for k, v in pulsar.noisedict.items()})
     return pulsars, pta
 
 
-def enterprise_likelihood(files, span, correlation):
-    return _enterprise_model(files, span, correlation, "MarginalizingTimingModel")[
-        1
-    ].get_lnlikelihood
+def enterprise_likelihood(files, span, correlation, bins=COMMON_BINS):
+    pta = _enterprise_model(files, span, correlation, "MarginalizingTimingModel", bins)[1]
+    return pta.get_lnlikelihood
 
 
 def enterprise_noise(file, span, ecorr_basis=False):
@@ -189,6 +193,10 @@ def discovery_nulls(files, span, point, batch=4096):
 def _discovery_white(pulsar):
     import discovery as ds
 
+    if _has_only_efac(pulsar):
+        noise = pulsar.noisedict | {f"{pulsar.name}_sim_log10_t2equad": -20}
+        white = ds.makenoise_measurement(pulsar, noise)
+        return [pulsar.residuals, white, ds.makegp_timing(pulsar, svd=True)]
     return [
         pulsar.residuals,
         ds.makenoise_measurement(pulsar, pulsar.noisedict),
@@ -197,25 +205,26 @@ def _discovery_white(pulsar):
     ]
 
 
-def discovery_likelihood(files, span, correlation):
+def discovery_likelihood(files, span, correlation, bins=COMMON_BINS):
     import discovery as ds
 
     pulsars = [ds.Pulsar.read_feather(str(file)) for file in files]
     white = [ds.PulsarLikelihood(_discovery_white(pulsar)) for pulsar in pulsars]
+    red_bins = max(RED_BINS, bins)
     if correlation == "curn":
-        spectrum, shared = ds.makepowerlaw_crn(COMMON_BINS), ["crn_log10_A", "crn_gamma"]
+        spectrum, shared = ds.makepowerlaw_crn(bins), ["crn_log10_A", "crn_gamma"]
         red = ds.makecommongp_fourier(
-            pulsars, spectrum, RED_BINS, span, name="red_noise", common=shared
+            pulsars, spectrum, red_bins, span, name="red_noise", common=shared
         )
         likelihood = ds.ArrayLikelihood(white, commongp=red).logL
         return lambda p: likelihood(
             p | {"crn_log10_A": p["gw_log10_A"], "crn_gamma": p["gw_gamma"]}
         )
 
-    red = ds.makecommongp_fourier(pulsars, ds.powerlaw, RED_BINS, span, name="red_noise")
-    gw = ds.makeglobalgp_fourier(pulsars, ds.powerlaw, ds.hd_orf, COMMON_BINS, span, name="gw")
+    red = ds.makecommongp_fourier(pulsars, ds.powerlaw, red_bins, span, name="red_noise")
+    gw = ds.makeglobalgp_fourier(pulsars, ds.powerlaw, ds.hd_orf, bins, span, name="gw")
     orf = np.array([[ds.hd_orf(a.pos, b.pos) for a in pulsars] for b in pulsars])
-    frequencies = np.repeat(np.arange(1, COMMON_BINS + 1) / span, 2)
+    frequencies = np.repeat(np.arange(1, bins + 1) / span, 2)
 
     # As released, discovery builds this inverse block by block, which is slower to run and far
     # slower to compile. A Kronecker product gives the same ln L, and is the fair figure to beat.

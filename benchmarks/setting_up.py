@@ -6,7 +6,7 @@ call, so that call counts as set-up. The compilation of jaxpta and discovery is 
 
 import jaxpta
 from benchmarks import peers
-from benchmarks.harness import DATA, show, side_by_side
+from benchmarks.harness import DATA, against_the_best, show, side_by_side
 
 
 def compare(title: str, release: str, convention: str | None, rivals: dict) -> list[str]:
@@ -27,8 +27,7 @@ def compare(title: str, release: str, convention: str | None, rivals: dict) -> l
     cells = [
         f"{times[n]:.2f}" if n in times else "-" for n in ("jaxpta", "discovery", "enterprise")
     ]
-    own = times.pop("jaxpta")
-    return [title, *cells, f"{min(times.values()) / own:.1f}x" if times else "-"]
+    return [title, *cells, against_the_best(f"Set-up, {title}", times)]
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import resource
 import numpy as np
 
 import jaxpta
-from benchmarks.harness import show, side_by_side, timed
+from benchmarks.harness import ratio, show, side_by_side, timed
 from jaxpta import astro, sky
 from jaxpta.astro import cosmology
 from jaxpta.running import parallel_map
@@ -55,8 +55,8 @@ def main():
     calls = {"ours": lambda _: ours(population)}
     calls["numpy"] = lambda _: numpy_residuals(population, positions, TIMES)
     times = side_by_side(calls, rounds=3)
-    ratio = f"NumPy {times['numpy']:.1f} s: {times['numpy'] / times['ours']:.0f}x"
-    rows.insert(1, ["22,000", f"{times['ours']:.3f}", ratio])
+    speed = ratio("Residuals of 22,000 binaries", "NumPy", times["numpy"] / times["ours"])
+    rows.insert(1, ["22,000", f"{times['ours']:.3f}", f"NumPy {times['numpy']:.1f} s: {speed}"])
     show("Residuals of 36 pulsars at 512 times", ["Binaries", "Seconds", ""], rows)
 
 

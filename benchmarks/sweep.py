@@ -7,7 +7,7 @@ converged: compilation, calibration, whitening and checks.
 import numpy as np
 
 import jaxpta
-from benchmarks.harness import DATA, dense_cholesky_seconds, show, side_by_side, timed
+from benchmarks.harness import DATA, dense_cholesky_seconds, ratio, show, side_by_side, timed
 from jaxpta.pipelines.null_tasks import Nulls
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, random_keys
@@ -24,8 +24,11 @@ if __name__ == "__main__":
         parts, seconds = timed(parallel_map, nulls, tasks)
         pairs = Scrambles.joined(parts).draws.sum()
         dense = side_by_side({"ln L": lambda n: model.log_likelihood(draws[n % len(draws)])})
-        rivals = dense["ln L"], dense_cholesky_seconds()
-        ratios = [f"{rival * 1e3:.0f} ms: {rival * pairs / seconds:.0f}x" for rival in rivals]
+        rivals = {"our dense ln L": dense["ln L"], "one Cholesky": dense_cholesky_seconds()}
+        ratios = [
+            f"{time * 1e3:.0f} ms: " + ratio(f"Sweep, {kind}", name, time * pairs / seconds)
+            for name, time in rivals.items()
+        ]
         rows.append([kind, f"{seconds:.0f}", f"{pairs:,}", f"{seconds / pairs * 1e3:.3f}", *ratios])
     columns = ["Kind", "Seconds", "(Draw, sky) pairs", "ms each", "Our dense ln L", "One Cholesky"]
     show(f"{SKIES:,} Bayes factors", columns, rows)

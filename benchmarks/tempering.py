@@ -14,7 +14,7 @@ import numpy as np
 from PTMCMCSampler.PTMCMCSampler import PTSampler
 
 import jaxpta
-from benchmarks.harness import show, timed
+from benchmarks.harness import ratio, show, timed
 from jaxpta.inference.diagnostics import chain_error
 from jaxpta.spectra import YEAR
 
@@ -92,9 +92,8 @@ if __name__ == "__main__":
         for state, run in zip(["first run", "warm"], runs, strict=True):
             assert run.converged
             ours = run.ln_bf_hd_curn
-            ratio = seconds * (error / ours.error) ** 2 / run.seconds
+            speed = seconds * (error / ours.error) ** 2 / run.seconds
+            speed = ratio(f"Tempering, data set {seed}, {state}", "PTMCMCSampler", speed)
             estimate = f"{ours.value:.3f} ± {ours.error:.3f}"
-            rows.append(
-                [f"{seed}: jaxpta, {state}", estimate, f"{run.seconds:.1f}", f"{ratio:.1f}x"]
-            )
+            rows.append([f"{seed}: jaxpta, {state}", estimate, f"{run.seconds:.1f}", speed])
     show("ln BF(HD/diagonal), 5 pulsars", ["Data set", "ln BF", "Seconds", "To equal error"], rows)

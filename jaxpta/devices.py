@@ -1,4 +1,4 @@
-"""One compiled loop over any number of rows, shared among all of this machine's devices."""
+"""This machine's devices: how much they hold, and one compiled loop that they share."""
 
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +17,21 @@ Tree = TypeVar("Tree")
 
 # A list that can never be longer than this stays on one device.
 _FEWEST_TO_SHARE = 16
+
+
+def memory() -> int | None:
+    """The bytes that JAX may use on one GPU, or None on a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def at_once(on_cpu: int, row_bytes: int, most: int) -> int:
+    """How many rows to work on together. A CPU wants them in its cache, and a GPU wants many.
+
+    Several calls may be under way, so each gets a thirty-second of the GPU's memory.
+    """
+    if (limit := memory()) is None:
+        return on_cpu
+    return max(1, min(limit // 32 // row_bytes, most))
 
 
 def _mesh(capacity: int) -> Mesh | None:

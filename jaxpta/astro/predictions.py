@@ -3,7 +3,6 @@
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -11,7 +10,7 @@ from jaxpta.astro.mergers import CHIRP_MASSES, LAST_MERGER, mergers_by_mass, mer
 from jaxpta.astro.observations import Observation, TimingData
 from jaxpta.astro.physics import Parameters, Physics
 from jaxpta.astro.strain import characteristic_strain
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 from jaxpta.spectra import YEAR
 
 LOG10_CHIRP_MASSES = np.linspace(CHIRP_MASSES[0] + 1, CHIRP_MASSES[1], 26)
@@ -35,7 +34,7 @@ def frequencies_for(observation: Observation | TimingData) -> np.ndarray:
     return np.append(np.geomspace(lowest, max(1e-7, own.max()), 31), 1 / YEAR)
 
 
-@partial(jax.jit, static_argnames="physics")
+@partial(worker_jit, static_argnames="physics")
 def _one(values: Array, frequencies: Array, span_yr: float | None, physics: Physics) -> tuple:
     p = Parameters(*values)
     return (

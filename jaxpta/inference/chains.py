@@ -131,13 +131,9 @@ class Chains:
                 self._blocks[chain].append(jax.device_get(block))
 
         wide = gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival or self.proposals))
-        arguments = (
-            self.target,
-            self.proposals,
-            wide,
-            np.array(self.rival is not None),
-            Tuning(self._metric, np.array(gain), np.array(self._acceptance)),
-        )
+        tuning = Tuning(self._metric, np.array(gain), np.array(self._acceptance))
+        settings = jax.device_put((np.array(self.rival is not None), tuning))
+        arguments = self.target, self.proposals, wide, *settings
         parallel_map(run, range(CHAINS))
 
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:

@@ -20,6 +20,7 @@ from jaxpta.likelihood.compressed import CompressedKernel
 from jaxpta.likelihood.layout import build_kernel, ceilings
 from jaxpta.likelihood.own import own_bins
 from jaxpta.priors import Fixed, Prior
+from jaxpta.running import worker_jit
 from jaxpta.spectra import power_law
 
 _AMPLITUDES, _SLOPES = 256, 24
@@ -39,7 +40,7 @@ class _Rule(NamedTuple):
         return cls(nodes, scipy.special.log_softmax(prior.log_density(jnp.asarray(nodes))))
 
 
-@partial(jax.jit, static_argnames=("extra", "base"))
+@partial(worker_jit, static_argnames=("extra", "base"))
 def _products(
     model: Model, kernel: CompressedKernel, loadings: Array, values: Array, extra: int, base: str
 ) -> Float[Array, "coefficient+1 coefficient+1"]:

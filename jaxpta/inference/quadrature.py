@@ -19,7 +19,7 @@ from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.lattice import Axis, Rule
 from jaxpta.likelihood import Model
 from jaxpta.priors import Normal, Prior
-from jaxpta.running import Progress, parallel_map, silent
+from jaxpta.running import Progress, parallel_map, silent, worker_jit
 
 # The budget of one pass: nodes in a rule, and pairs of a common node and a pulsar's node.
 MAX_NODES = 2**16
@@ -143,7 +143,7 @@ def _log_density(prior: Prior, values: Array) -> Array:
     return prior.log_density(values)
 
 
-@jax.jit
+@worker_jit
 def _log_likelihoods(
     model: Model, own: Float[Array, "node own"], common: Float[Array, " common"]
 ) -> Float[Array, "node pulsar"]:

@@ -3,8 +3,8 @@
 The ratio is `(gain - ln det(I + M)) / 2`. The gain comes from conjugate gradients. The determinant
 is exact on the strongest modes, and the weak ones add their second-order term `-tr M^2 / 2`, times
 a constant. Exact values choose the tolerance and the number of modes, fit the constant, and measure
-the error that is left. The eigenvalues of `I + M` lie near one, so large arrays use float32 for both
-terms, unless the exact values say otherwise.
+the error that is left. The eigenvalues of `I + M` lie near one, so large arrays use float32 for
+both terms, unless the exact values say otherwise.
 """
 
 from collections.abc import Callable
@@ -16,21 +16,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpta.devices import Tree, over_rows, replicated
+from jaxpta import devices
+from jaxpta.devices import Tree, at_once, over_rows, replicated
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
 from jaxpta.likelihood.modes import DenseModes, Modes, Template
 from jaxpta.running import parallel_map, worker_jit
 
 PROBES = 12
-BLOCK = 16
+_BLOCK = 16
 # The rms errors in ln L that the two terms may have.
 _GAIN_ERROR, _DETERMINANT_ERROR = 0.005, 0.01
 _TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
 # With fewer modes, float32 saves less than its compilation costs.
 _FEWEST_MODES_FOR_SINGLE = 256
-_CACHE_BYTES = 2**30
+# For whitened draws on a CPU. On a GPU they get a quarter of its memory.
+_CACHE_BYTES = 2**31
 
 
 class Whitened(NamedTuple):
@@ -57,7 +59,7 @@ def _common_shares(model: Model, values: Float[Array, " parameter"]) -> Float[Ar
 
 
 class Whitener:
-    """`whiten` for one model, remembering the first draws that it sees, up to a gigabyte.
+    """`whiten` for one model, remembering the first draws that it sees while there is room.
 
     Of evenly sampled data it keeps the bins that matter, at an rms `error` in ln L.
     """
@@ -65,7 +67,7 @@ class Whitener:
     def __init__(self, model: Model):
         self.model, self.error = model, TRUNCATION_ERROR * model.binned
         self._known: dict[bytes, Whitened] = {}
-        self._bytes = 0
+        self._room = (devices.memory() or 4 * _CACHE_BYTES) // 4
 
     def bins(self, values: np.ndarray) -> int:
         """The number of bins that matter at this draw."""
@@ -76,10 +78,16 @@ class Whitener:
     def __call__(self, values: np.ndarray) -> Whitened:
         if (draw := self._known.get(values.tobytes())) is None:
             draw = _whiten(self.model, values, self.bins(values))
-            if self._bytes < _CACHE_BYTES:
-                self._bytes += sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
+            if self._room > 0:
+                self._room -= sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
                 self._known[values.tobytes()] = draw
         return draw
+
+
+def solver_block(model: Model, capacity: int) -> int:
+    """How many of up to `capacity` systems the conjugate gradients should take at once."""
+    pulsars, columns = len(model.pulsars), 2 * model.common_bins
+    return at_once(_BLOCK, 8 * pulsars * (2 * pulsars + 12 * columns), min(capacity, 1024))
 
 
 def _rounded(tree: Tree, single: bool) -> Tree:
@@ -106,10 +114,10 @@ def _log_dets(
     determinant = draw.modes.determinants(modes, draw.pair_weights)
 
     def log_det(chosen: Array) -> Array:
-        strong, tail = determinant(_rounded(skies.pick(chosen[0]), single))
-        return (strong - tail_factor * tail / 2)[None]
+        strong, tail = determinant(_rounded(skies.pick(chosen), single))
+        return strong - tail_factor * tail / 2
 
-    return log_det
+    return lambda chosen: jax.vmap(log_det)(chosen) if len(chosen) > 1 else log_det(*chosen)[None]
 
 
 @partial(worker_jit, static_argnames="count")
@@ -173,14 +181,17 @@ class Ratios(NamedTuple):
 
     def gains_and_traces(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
         """The `chosen` skies' gain in the quadratic term, and `tr M^2` with no phase shifted."""
-        block = BLOCK if len(chosen) > BLOCK // 4 else 1
-        shared = draw, skies, self.tolerance
-        return over_rows(_gains, shared, chosen, len(skies.cross), block, (self.single,)).T
+        shared, capacity = (draw, skies, self.tolerance), len(skies.cross)
+        block = solver_block(self.whiten.model, capacity) if len(chosen) > _BLOCK // 4 else 1
+        return over_rows(_gains, shared, chosen, capacity, block, (self.single,)).T
 
     def log_dets(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
         """`ln det(I + M)` of the `chosen` skies."""
         shared, static = (draw, skies, self.tail_factor), (self.strong_modes, self.single)
-        return over_rows(_log_dets, shared, chosen, len(skies.cross), 1, static)
+        model = self.whiten.model
+        numbers = max(self.strong_modes**2, len(model.pulsars) ** 2 * model.common_bins)
+        block = at_once(1, 32 * numbers, min(len(skies.cross), 32))
+        return over_rows(_log_dets, shared, chosen, len(skies.cross), block, static)
 
     def __call__(self, draws: np.ndarray, skies: Template) -> Float[np.ndarray, "*draw sky"]:
         """The log-likelihood ratio of each draw under each sky."""

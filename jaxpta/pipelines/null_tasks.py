@@ -49,13 +49,21 @@ class Nulls:
     What the tasks share is built when first needed, on each machine, and is the same on all.
     """
 
-    def __init__(self, detection: Detection, seed: int, skies: Mapping[str, np.ndarray]):
+    def __init__(
+        self,
+        detection: Detection,
+        seed: int,
+        skies: Mapping[str, np.ndarray],
+        sweep_size: int | None = None,
+    ):
         self.detection, self.seed, self.skies = detection, seed, dict(skies)
+        # It travels with the tasks, since a worker may have other devices than this machine.
+        self._sweep_size = sweep_size or chunk_size(len(detection.array), _CHUNKS["sweep"])
         self._built: dict[tuple, Any] = {}
         self._locks: dict[tuple, Any] = {}
 
     def __reduce__(self) -> tuple:
-        return Nulls, (self.detection, self.seed, self.skies)
+        return Nulls, (self.detection, self.seed, self.skies, self._sweep_size)
 
     def _once(self, build: Callable[..., Any], *arguments: str) -> Any:
         with self._locks.setdefault(name := (build.__name__, *arguments), threading.Lock()):
@@ -65,7 +73,7 @@ class Nulls:
 
     def size(self, job: str) -> int:
         """The most keys that a task may have."""
-        return min(_CHUNKS[job], chunk_size(len(self.detection.array)) if job == "sweep" else 2**30)
+        return self._sweep_size if job == "sweep" else _CHUNKS[job]
 
     def tasks(self, job: str, kind: str, keys: Keys) -> list[Task]:
         size = self.size(job)

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpta import sky
 from jaxpta.inference.ratios import Whitened
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 from jaxpta.significance.optimal import angle_bins
 
 PATTERNS = ("hd", "monopole", "dipole")
@@ -47,7 +47,7 @@ class Components(NamedTuple):
     covariance: np.ndarray
 
 
-@jax.jit
+@worker_jit
 def _forms(draw: Whitened, crosses: Array, masks: Array, keys: PRNGKeyArray) -> tuple[Array, ...]:
     """For `B = cross * mask`, with the true sky first: `x'Bx`, and its covariance under HD.
     Then the pair weights; and each bin's response to the whole spectrum, and to its own power."""

@@ -17,7 +17,7 @@ from jax import lax
 from jaxtyping import Array, Complex, Float, Int
 
 from jaxpta import sky
-from jaxpta.devices import over_rows
+from jaxpta.devices import at_once, over_rows
 from jaxpta.elementary import cosine_and_sine
 from jaxpta.inference.ratios import Whitened, Whitener
 from jaxpta.significance.families import Family, Keys
@@ -135,4 +135,6 @@ def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:
 
 def null_snr(pooled: Pooled, family: Family, keys: Keys, size: int) -> np.ndarray:
     """The S/N of each key's sky. One compilation serves up to `size` of them."""
-    return over_rows(_snr, (pooled, family), keys, size, _LANES)
+    pulsars = len(family.true)
+    lanes = at_once(_LANES, 32 * pulsars * (pulsars + len(pooled.entries)), size)
+    return over_rows(_snr, (pooled, family), keys, size, lanes)

@@ -14,7 +14,7 @@ import scipy.special
 from jaxtyping import Array, Float
 
 from jaxpta.devices import over_rows
-from jaxpta.inference.ratios import BLOCK, PROBES, Ratios, Whitened, Whitener
+from jaxpta.inference.ratios import PROBES, Ratios, Whitened, Whitener, solver_block
 from jaxpta.likelihood.modes import Template
 from jaxpta.significance.chi_squared import ln_survival
 from jaxpta.significance.families import Keys, wrapped
@@ -42,6 +42,7 @@ class Simulator:
 
     def __init__(self, whiten: Whitener, draws: np.ndarray, size: int):
         self._cross, self._size = np.asarray(whiten.model.cross[0]), size
+        self._block = solver_block(whiten.model, size)
         probes = Template(np.array([self._cross] * PROBES))
         ratios = Ratios.calibrate(whiten, np.resize(draws, (PROBES, draws.shape[1])), probes, True)
         # A probe's data may be quieter than a simulation's, and the tail is what counts here.
@@ -54,7 +55,7 @@ class Simulator:
         for index, (draw, log_det) in enumerate(zip(self._draws, self._log_dets, strict=True)):
             if len(rows := np.flatnonzero(keys[:, 0] % len(self._draws) == index)):
                 shared = draw, self._cross, self._tolerance
-                gains, snr = over_rows(_statistics, shared, keys[rows], self._size, BLOCK).T
+                gains, snr = over_rows(_statistics, shared, keys[rows], self._size, self._block).T
                 found[rows] = np.column_stack([(gains - log_det) / 2, snr])
         return found
 

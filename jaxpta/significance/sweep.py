@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxpta.devices import replicated
+from jaxpta.devices import at_once, replicated
 from jaxpta.inference.chains import CHAINS, Chains
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.diagnostics import Estimate
@@ -22,8 +22,10 @@ _NEAR = 5.0
 # Far skies get the smaller error too, if the typical sky needs no more draws than this for it.
 _CHEAP_DRAWS = 250
 _FIRST_DRAWS = 64
-# Skies are taken in chunks whose correlation matrices hold this many numbers, at most this many.
+# On a CPU, the most numbers in a chunk's correlation matrices, and the most skies.
 _CHUNK_NUMBERS, _CHUNK_SKIES = 5_000_000, 1024
+# A chunk's table of weights is on the host, which sets this limit for any GPU.
+_GPU_CHUNK_SKIES = 8192
 
 
 class Scrambles(NamedTuple):
@@ -47,9 +49,10 @@ class Scrambles(NamedTuple):
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
-def chunk_size(pulsars: int) -> int:
+def chunk_size(pulsars: int, most_on_cpu: int | None = None) -> int:
     """The most skies that a `Sweep` should take at once."""
-    return int(np.clip(_CHUNK_NUMBERS // pulsars**2, 32, _CHUNK_SKIES))
+    on_cpu = int(np.clip(_CHUNK_NUMBERS // pulsars**2, 32, most_on_cpu or _CHUNK_SKIES))
+    return at_once(on_cpu, 8 * pulsars**2, _GPU_CHUNK_SKIES)
 
 
 class Sweep:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxpta.running import parallel_map
+from jaxpta.running import parallel_map, worker_jit
 
 Points = Float[np.ndarray, "draw dim"]
 LogDensity = Callable[[Array], Array]
@@ -22,7 +22,7 @@ def value_and_gradient(log_density: LogDensity, x: Array) -> tuple[Array, Array]
     return jax.value_and_grad(log_density)(x)
 
 
-@jax.jit
+@worker_jit
 def _batch(function: Callable[[Array], Any], points: Array) -> Any:
     return lax.map(function, points)
 

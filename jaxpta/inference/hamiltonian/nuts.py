@@ -15,11 +15,12 @@ from jaxpta.inference.hamiltonian import bridge
 from jaxpta.inference.hamiltonian.density import LogDensity, Points, at_each, value_and_gradient
 from jaxpta.inference.hamiltonian.metric import MetricSampler
 from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws, IntegratingSampler
+from jaxpta.running import worker_jit
 
 _MOST_DOUBLINGS = 8
 
 
-@jax.jit
+@worker_jit
 def _run_block(
     key: PRNGKeyArray,
     chain: tuple[HMCState, Array],

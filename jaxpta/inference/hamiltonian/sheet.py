@@ -14,12 +14,12 @@ from jaxpta.inference.hamiltonian import bridge, surface
 from jaxpta.inference.hamiltonian.density import Points, at_each
 from jaxpta.inference.hamiltonian.sampler import BLOCK, Draws, IntegratingSampler
 from jaxpta.inference.hamiltonian.surface import Point, State, Terms
-from jaxpta.running import Progress, parallel_map
+from jaxpta.running import Progress, parallel_map, worker_jit
 
 _STEPS_PER_DRAW, _ACCEPTANCE, _LONGEST_STEP = 8, 0.8, 0.7
 
 
-@jax.jit
+@worker_jit
 def _run_block(
     key: PRNGKeyArray, chain: tuple[State, Array], terms: Terms, gain: Array
 ) -> tuple[tuple[State, Array], Draws]:
