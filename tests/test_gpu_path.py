@@ -31,8 +31,8 @@ def test_likelihoods_and_sweeps_lower_for_cuda(simulate):
 
     def sweep(theta):
         draw, first = ratios.whiten(model, theta, 14), np.zeros(2, int)
-        gains = ratios._gains(draw, skies, 0.01, True)
-        return gains(first), ratios._log_dets(draw, skies, 1.0, 8, True)(first)
+        gains = ratios._gains(draw, skies, 0.01, not model.binned)
+        return gains(first), ratios._log_dets(draw, skies, 1.0, 8, not model.binned)(first)
 
     assert_lowers(jax.jit(jax.value_and_grad(model.log_likelihood)), theta)
     assert_lowers(jax.jit(sweep), theta)
