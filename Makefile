@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint validate benchmark
+.PHONY: demo notebooks test lint validate benchmark
 
 demo: .venv/installed
 	$(BIN)/jaxpta detect --out results/demo --overwrite
+
+notebooks: .venv/installed-notebooks
+	$(BIN)/jupyter lab notebooks
 
 # Most of the tests' time is compilation. `make validate` compiles as users do.
 test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true
