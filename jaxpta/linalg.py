@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxpta.running import on_one_core
+
 _MAX_CG_STEPS = 200
 # OpenBLAS keeps a solve on one thread up to the first size; threads pay off towards the second.
 _SMALL_SOLVE, _LARGE_SOLVE = 31, 256
 
 
-def _over_batches(factorise: Callable[[Array], Array], unroll: int) -> Callable[[Array], Array]:
+def _over_batches(factorise: Callable[[Array], Any], unroll: int) -> Callable[[Array], Any]:
     """Extend a function of one matrix to leading batch axes, those of `vmap` included.
 
     On the CPU the batch becomes a loop. jaxlib 0.10 shares a batched LAPACK call among the threads
@@ -22,18 +24,23 @@ def _over_batches(factorise: Callable[[Array], Array], unroll: int) -> Callable[
     Unrolled calls can run on different cores, and take longer to compile.
     """
 
-    def loop(matrices: Array) -> Array:
-        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=unroll)[1]
+    def loop(matrices: Array) -> Any:
+        copies = 1 if on_one_core.value else unroll
+        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=copies)[1]
 
     @jax.custom_batching.custom_vmap
-    def batched(matrices: Array) -> Array:
+    def batched(matrices: Array) -> Any:
         if matrices.ndim == 2:
             return factorise(matrices)
         flat = matrices.reshape(-1, *matrices.shape[-2:])
-        result = lax.platform_dependent(flat, cpu=loop, default=jax.vmap(factorise))
-        return result.reshape(matrices.shape[:-2] + result.shape[1:])
+        found = lax.platform_dependent(flat, cpu=loop, default=jax.vmap(factorise))
+        return jax.tree.map(lambda part: part.reshape(matrices.shape[:-2] + part.shape[1:]), found)
 
-    batched.def_vmap(lambda size, is_batched, matrices: (batched(matrices), True))
+    @batched.def_vmap
+    def _(size: int, is_batched: list[bool], matrices: Array) -> tuple[Any, Any]:
+        found = batched(matrices)
+        return found, jax.tree.map(lambda _: True, found)
+
     return batched
 
 
@@ -59,10 +66,14 @@ def _inverse_factor(matrix: Array) -> Array:
     return _invert_triangle(_cholesky(matrix))
 
 
+def _border_and_pivots(factor: Array) -> Array:
+    columns = factor.T
+    return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(factor) + 1]])
+
+
 @partial(_over_batches, unroll=32)
 def _last_row_and_pivots(matrix: Array) -> Array:
-    columns = _cholesky(matrix).T
-    return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(matrix) + 1]])
+    return _border_and_pivots(_cholesky(matrix))
 
 
 @jax.custom_jvp
@@ -89,6 +100,44 @@ def with_spare(array: Array, axes: int = 1) -> Array:
     return jnp.pad(array, [(0, 0)] * (array.ndim - axes) + [(0, 1)] * axes)
 
 
+def _bordered(excess: Array, vector: Array) -> Array:
+    size = vector.shape[-1]
+    # The corner has only to keep the bordered matrix positive definite.
+    corner = jnp.finfo(excess.dtype).max ** 0.5
+    border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], corner)], axis=-1)
+    last = jnp.arange(size + 1) == size
+    matrix = excess + jnp.eye(size + 1, dtype=excess.dtype)
+    return jnp.where(last, lax.optimization_barrier(border)[..., None], matrix)
+
+
+def whitening(
+    excess: Float[Array, "*batch n+1 n+1"], vector: Float[Array, "*batch n"]
+) -> tuple[Float[Array, "*batch n n"], Float[Array, "*batch n"], Float[Array, "*batch"]]:
+    """`L^-1`, `L^-1 v` and `ln det A`, for `A = L L'` as in `quadratic_and_log_det`."""
+    inverse = inverse_factor(excess[..., :-1, :-1] + jnp.eye(vector.shape[-1]))
+    whitened = (inverse * vector[..., None, :]).sum(-1)
+    return inverse, whitened, -2 * jnp.log(diagonal(inverse)).sum(-1)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def trailing_whitening(excess: Array, vector: Array, first: int) -> tuple[Array, Array, Array]:
+    """`whitening`, with only the rows and columns of `L^-1` from `first` on, which is cheaper."""
+
+    @partial(_over_batches, unroll=4)
+    def parts(matrix: Array) -> tuple[Array, Array]:
+        factor = _cholesky(matrix)
+        return _invert_triangle(factor[first:-1, first:-1]), _border_and_pivots(factor)
+
+    inverse, rows = parts(_bordered(excess, vector))
+    return inverse, rows[..., 0, :], 2 * jnp.log(rows[..., 1, :]).sum(-1)
+
+
+@trailing_whitening.defjvp
+def _(first: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple:
+    found = jax.jvp(whitening, primals, tangents)
+    return tuple((inverse[..., first:, first:], *rest) for inverse, *rest in found)
+
+
 @jax.custom_jvp
 def quadratic_and_log_det(
     excess: Float[Array, "*batch n+1 n+1"], vector: Float[Array, "*batch n"]
@@ -98,14 +147,7 @@ def quadratic_and_log_det(
     `excess` has a spare last row and column of zeros. With `v` written there, the factor's last
     row is `L^-1 v`, so one LAPACK call does everything, and nothing is copied to make room.
     """
-    size = vector.shape[-1]
-    # The corner has only to keep the bordered matrix positive definite.
-    corner = jnp.finfo(excess.dtype).max ** 0.5
-    border = jnp.concatenate([vector, jnp.full_like(vector[..., :1], corner)], axis=-1)
-    last = jnp.arange(size + 1) == size
-    matrix = excess + jnp.eye(size + 1, dtype=excess.dtype)
-    bordered = jnp.where(last, lax.optimization_barrier(border)[..., None], matrix)
-    whitened, pivots = jnp.moveaxis(_last_row_and_pivots(bordered), -2, 0)
+    whitened, pivots = jnp.moveaxis(_last_row_and_pivots(_bordered(excess, vector)), -2, 0)
     return (whitened**2).sum(-1), 2 * jnp.log(pivots).sum(-1)
 
 
@@ -114,11 +156,10 @@ def _(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     (excess, vector), (d_excess, d_vector) = primals, tangents
-    inverse = inverse_factor(excess[..., :-1, :-1] + jnp.eye(vector.shape[-1]))
-    whitened = (inverse * vector[..., None, :]).sum(-1)
+    inverse, whitened, log_det = whitening(excess, vector)
     solved = (inverse * whitened[..., None]).sum(-2)
     d_matrix = d_excess[..., :-1, :-1]
-    values = (whitened**2).sum(-1), -2 * jnp.log(diagonal(inverse)).sum(-1)
+    values = (whitened**2).sum(-1), log_det
     changes = (
         (solved * (2 * d_vector - (d_matrix * solved[..., None, :]).sum(-1))).sum(-1),
         ((inverse.mT @ inverse) * d_matrix).sum((-2, -1)),

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, partial, wraps
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -33,6 +33,8 @@ def package_versions() -> dict[str, str]:
 
 _thread = threading.local()
 _libraries = cache(ThreadpoolController)
+on_one_core = jax.make_user_context(False)
+"""Its `value` is true while a `worker_jit` is traced."""
 
 
 @contextmanager
@@ -48,11 +50,17 @@ def worker_jit(function: Callable, **options: Any) -> Callable:
     By default XLA hands parts of a program to its own threads. Where every core has a call already,
     that nearly doubles the time.
     """
-    on_one_core = {
+    flags = {
         "xla_cpu_multi_thread_eigen": False,
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     }
-    return jax.jit(function, compiler_options=on_one_core, **options)
+
+    @wraps(function)
+    def traced(*arguments: Any, **named: Any) -> Any:
+        with on_one_core(True):
+            return function(*arguments, **named)
+
+    return jax.jit(traced, compiler_options=flags, **options)
 
 
 def as_worker(function: Callable[[Item], Result], item: Item) -> Result:

@@ -41,6 +41,9 @@ class Pulsar:
         finite = np.isfinite(self.design).all(axis=1)
         _require_rows(finite, "the design matrix holds a value that is not a number", self.label)
 
+    def __repr__(self) -> str:
+        return f"<Pulsar {self.name}: {len(self.toas):,} TOAs>"
+
     def _columns(self) -> dict[str, Any]:
         names = "toas", "residuals", "errors", "backends", "design", "radio_frequencies"
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}

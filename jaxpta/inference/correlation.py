@@ -169,5 +169,7 @@ def _refine(
         if length >= max_draws or (hopeless_ends and growth * length > max_draws):
             return estimate, False
         progress(stage, 0.7 + 0.3 / growth)
-        rung.chains.extend(min(max_draws - length, int(length * np.clip(growth - 0.9, 0.2, 1))))
+        # An error that comes from one large weight falls as fast as 1 / length.
+        more = int(length * np.clip(math.sqrt(growth) - 1, 0.1, 1))
+        rung.chains.extend(min(max_draws - length, more))
         rung.update()

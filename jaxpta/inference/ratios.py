@@ -32,7 +32,7 @@ _MODE_STEP = 64
 # With fewer modes, float32 saves less than its compilation costs.
 _FEWEST_MODES_FOR_SINGLE = 256
 # For whitened draws on a CPU. On a GPU they get a quarter of its memory.
-_CACHE_BYTES = 2**31
+_CACHE_BYTES = 2**30
 
 
 class Whitened(NamedTuple):

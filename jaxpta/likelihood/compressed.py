@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxpta.likelihood.modes import DenseModes
-from jaxpta.linalg import diagonal, inverse_factor, quadratic_and_log_det, with_spare
+from jaxpta.linalg import quadratic_and_log_det, trailing_whitening, whitening, with_spare
 from jaxpta.sky import Correlation
 
 # In s^2: far below any variance that matters, and safe to divide by, squared too.
@@ -70,31 +70,24 @@ class Group(NamedTuple):
         shifted = self._replace(data=data, inner=(basis * data[..., None]).sum(-2))
         return _plain_log_likelihoods(shifted, variances) + (self.data**2 - data**2).sum(-1) / 2
 
-    def factorise(self, variances: Array) -> tuple[Array, Array, Array]:
-        """ln L, `L^-1` and `L^-1 y`, where `K = L L'`."""
-        inverse, whitened, log_det = _whiten(self.signal(variances), self.data)
-        return ((self.data**2 - whitened**2).sum(-1) - log_det) / 2, inverse, whitened
+    def relative(self, quadratic: Array, log_det: Array) -> Float[Array, " member"]:
+        """ln L, from `y'K^-1 y` and `ln det K`."""
+        return ((self.data**2).sum(-1) - quadratic - log_det) / 2
 
     def whiten(self, variances: Array, common: int) -> tuple[Array, Array, Array]:
         """ln L, and the fields of `DenseModes` for the first `common` columns."""
-        log_likelihoods, inverse, whitened = self.factorise(variances)
         # The common columns are zero but for their last rows, and L^-1 is lower triangular.
         size = self.data.shape[-1]
         first, padding = max(0, size - common), ((0, 0), (max(0, common - size), 0))
-        response = inverse[:, first:, first:] @ self.basis[:, first:-1, :common]
-        response = jnp.pad(response, (*padding, (0, 0)))
+        inverse, whitened, log_det = trailing_whitening(self.signal(variances), self.data, first)
+        response = jnp.pad(inverse @ self.basis[:, first:-1, :common], (*padding, (0, 0)))
+        log_likelihoods = self.relative((whitened**2).sum(-1), log_det)
         return log_likelihoods, response, jnp.pad(whitened[:, first:], padding)
-
-
-def _whiten(excess: Array, vector: Array) -> tuple[Array, Array, Array]:
-    inverse = inverse_factor(excess[:, :-1, :-1] + jnp.eye(vector.shape[-1]))
-    return inverse, (inverse * vector[:, None, :]).sum(-1), -2 * jnp.log(diagonal(inverse)).sum(-1)
 
 
 def _plain_log_likelihoods(group: Group, variances: Array) -> Float[Array, " member"]:
     if group.gram is None:
-        quadratic, log_det = quadratic_and_log_det(group.signal(variances), group.data)
-        return ((group.data**2).sum(-1) - quadratic - log_det) / 2
+        return group.relative(*quadratic_and_log_det(group.signal(variances), group.data))
     # The same by Woodbury's identity, which needs no matrix product.
     explained, log_det = quadratic_and_log_det(*group.scaled_gram(variances))
     return (explained - log_det) / 2
@@ -108,12 +101,13 @@ def _(primals: tuple[Group, Array], tangents: tuple[Group, Array]) -> tuple[Arra
     """`d ln L / d phi_j = (x_j^2 - W_jj) / 2`, with `x = U'K^-1 y` and `W = U'K^-1 U`."""
     group, variances = primals
     if group.gram is None:
-        values, inverse, whitened = group.factorise(variances)
+        inverse, whitened, log_det = whitening(group.signal(variances), group.data)
+        values = group.relative((whitened**2).sum(-1), log_det)
         response = inverse @ group.basis[:, :-1]
         slopes = (response * whitened[..., None]).sum(-2) ** 2 - (response**2).sum(-2)
     else:
         excess, vector = group.scaled_gram(variances)
-        inverse, whitened, log_det = _whiten(excess, vector)
+        inverse, whitened, log_det = whitening(excess, vector)
         values = ((whitened**2).sum(-1) - log_det) / 2
         # phi_j W_jj is 1 - (S^-1)_jj, for S = I + excess.
         scaled = (inverse * whitened[..., None]).sum(-2) ** 2 + ((inverse**2).sum(-2) - 1)

@@ -91,10 +91,10 @@ def black_holes(figure: Figure, result: AstroFit) -> None:
 def _marginal(axes: Axes, result: AstroFit, name: str) -> None:
     prior, posterior = result.prior_samples[name], result.samples[name].ravel()
     edges = np.histogram_bin_edges(np.append(prior, posterior), 16).tolist()
-    axes.hist(posterior, edges, density=True, color="0.7")
-    axes.hist(prior, edges, density=True, histtype="step", color=PRIOR, linestyle="--")
+    axes.hist(posterior, edges, density=True, color="0.7", label="Posterior")
+    axes.hist(prior, edges, density=True, histtype="step", color=PRIOR, ls="--", label="Prior")
     if result.injection:
-        axes.axvline(result.injection[name], color=INJECTION, linestyle="-.")
+        axes.axvline(result.injection[name], color=INJECTION, linestyle="-.", label="Injected")
     axes.set_yticks([])
 
 
@@ -103,11 +103,14 @@ def _varying(result: AstroFit, names: Sequence[str]) -> list[str]:
 
 
 def marginals(figure: Figure, result: AstroFit) -> None:
-    """The parameters that timing data can constrain. Red marks an injection."""
+    """The parameters that timing data can constrain."""
     names = _varying(result, _SELECTED)
     for index, name in enumerate(names, 1):
         _marginal(axes := figure.add_subplot(2, 4, index), result, name)
         axes.set_xlabel(name)
+    figure.legend(
+        *axes.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
+    )
 
 
 def draw_corner(figure: Figure, samples: dict[str, np.ndarray], diagonal: Callable) -> None:

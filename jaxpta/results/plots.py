@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy.ndimage
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
@@ -70,6 +71,15 @@ def spectrum(figure: Figure, result: Detection) -> None:
     axes.legend(frameon=False)
 
 
+def _density(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A histogram smoothed by Scott's rule, and reflected at its ends, where a prior may stop."""
+    shares = weights / weights.sum()
+    heights, edges = np.histogram(values, 120, weights=shares, density=True)
+    spread = np.sqrt(shares @ (values - shares @ values) ** 2)
+    width = spread * (shares @ shares) ** 0.2 / (edges[1] - edges[0])
+    return (edges[1:] + edges[:-1]) / 2, scipy.ndimage.gaussian_filter(heights, width)
+
+
 def corner(figure: Figure, result: Detection) -> None:
     """The first common parameters under each model. The contours hold 68% and 95%."""
     names = _free_common(result)
@@ -78,15 +88,8 @@ def corner(figure: Figure, result: Detection) -> None:
         columns = [posterior.draws[..., posterior.names.index(name)].ravel() for name in names]
         weights = posterior.weights.ravel()
         for axes, values in zip(grid.diagonal(), columns, strict=True):
-            axes.hist(
-                values,
-                20,
-                weights=weights,
-                density=True,
-                histtype="step",
-                color=colour,
-                label=label,
-            )
+            axes.plot(*_density(values, weights), color=colour, label=label)
+            axes.margins(y=0.02)
             axes.set_yticks([])
         if len(names) == 2:
             contours(grid[1, 0], columns, weights, colour)

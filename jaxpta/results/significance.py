@@ -108,8 +108,9 @@ class Significance(NullTables):
             doubtful = statistic == "ln_bf" and kind in self.sweeps and self.unresolved(kind).sum()
             text = f"{exceed:,} of {count:,}" + f" ({doubtful:,} in doubt)" * bool(doubtful)
             text += f": p = {p:.2g} (95%: {low:.2g} to {high:.2g}){_in_sigmas(p)}"
-            raised = p > self.counted(kind, statistic).p_value
-            yield NULLS[kind].lower(), text + ", held to the simulated null" * raised
+            if p > self.counted(kind, statistic).p_value:
+                text += f", held to the {'exact' if kind == 'simulations' else 'simulated'} null"
+            yield NULLS[kind].lower(), text
         if not self.has_simulations(statistic):
             yield "simulations", "the common process is too weak: those of the S/N stand in"
             return

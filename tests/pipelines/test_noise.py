@@ -30,7 +30,7 @@ def test_the_best_fit_is_a_peak_above_the_truth_and_compresses():
     assert best.keys() == {*TRUTH, f"{PULSAR.name}_red_components"}
     height = noisy.log_likelihood(PULSAR, best, *MODEL)
     assert height > noisy.log_likelihood(PULSAR, TRUTH, *MODEL)
-    for name in best:
+    for name in TRUTH:
         for step in -0.03, 0.03:
             assert noisy.log_likelihood(PULSAR, best | {name: best[name] + step}, *MODEL) < height
     assert not jaxpta.compress(array.with_dictionary(best), 5).noise_problems

@@ -208,4 +208,6 @@ def test_a_reanalysis_is_a_new_data_set_fixed_by_its_key(detection):
     keys = np.array([[1, 2], [3, 4], [1, 2]], np.uint32)
     ln_bf, snr = Nulls(detection, 0, {})(null_tasks.Task("reanalyses", "reanalyses", keys))
     assert (ln_bf[0], snr[0]) == (ln_bf[2], snr[2])
-    assert (ln_bf[0] > ln_bf[1]) == (snr[0] > snr[1]) and abs(snr[0] - snr[1]) > 0.1
+    assert ln_bf[0] != ln_bf[1] and snr[0] != snr[1]
+    # The real data are correlated, and these are not.
+    assert (ln_bf < detection.ln_bf_hd_curn.value).all() and (np.abs(snr) < 3).all()

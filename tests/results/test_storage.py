@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import h5py
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -115,7 +116,10 @@ def test_nulls_of_format_1_open():
     result = jaxpta.open_result(STORED / "significance-1.nc")
     expected = json.loads((STORED / "significance-summary-1.json").read_text())
     for key in ("combined", "contributions", "n_eff", "independent", "patterns", "settings"):
-        assert result.summary()[key] == expected[key]
+        # The last digits of a derived interval depend on the version of SciPy.
+        found, stored = (jax.tree.flatten(summary[key]) for summary in (result.summary(), expected))
+        assert found[1] == stored[1]
+        assert found[0] == pytest.approx(stored[0], rel=1e-12, abs=0)
     # The keys still give the positions and phases that the stored Bayes factors belong to.
     table, skies = result.sweeps["combined"], [result.sky("combined", row) for row in range(3)]
     patterns, phases = (
