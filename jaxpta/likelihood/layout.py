@@ -8,7 +8,7 @@ import numpy as np
 from jaxpta.data import CompressedArray
 from jaxpta.likelihood.compressed import CompressedKernel, Group
 from jaxpta.likelihood.own import OwnBins
-from jaxpta.running import single_threaded_blas
+from jaxpta.running import parallel_map, single_threaded_blas
 from jaxpta.spectra import YEAR
 
 # A direction is dropped if no power law up to this amplitude, with gamma from 0 to 7, would move
@@ -45,15 +45,22 @@ def build_kernel(
     common, used = 2 * common_bins, ceiling > 0
     counts = np.maximum(2, used.sum(axis=1))
     groups, common_ranks = [], np.zeros(len(data), dtype=int)
+
+    def in_own_range(pulsar: tuple[int, np.ndarray]) -> tuple[np.ndarray, np.ndarray, int]:
+        index, own = pulsar
+        own_basis = basis[index][:, own] * used[index, own]
+        return own_basis, *_range(own_basis * ceiling[index, own], common)
+
     for members in _of_like_width(counts):
         width = counts[members].max()
         columns = np.argsort(~used[members], axis=1, kind="stable")[:, :width]
         rows, values = np.zeros((len(members), width, width)), np.zeros((len(members), width))
         ranks = np.zeros(len(members), dtype=int)
-        for place, (index, own) in enumerate(zip(members, columns, strict=True)):
-            own_basis = basis[index][:, own] * used[index, own]
-            rotation, common_ranks[index] = _range(own_basis * ceiling[index, own], common)
-            ranks[place] = rotation.shape[1]
+        found = parallel_map(in_own_range, zip(members, columns, strict=True))
+        for place, (index, (own_basis, rotation, rank)) in enumerate(
+            zip(members, found, strict=True)
+        ):
+            ranks[place], common_ranks[index] = rotation.shape[1], rank
             rows[place, width - ranks[place] :] = rotation.T @ own_basis
             rows[place, : width - common_ranks[index], :common] = 0.0
             values[place, width - ranks[place] :] = rotation.T @ data[index]
