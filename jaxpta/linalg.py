@@ -55,7 +55,8 @@ def _invert_triangle(factor: Array) -> Array:
     """By halves: matrix products are faster than a triangular solve, which also starts threads."""
     size, half = len(factor), len(factor) // 2
     if size <= _SMALL_SOLVE or 4 * _SMALL_SOLVE < size <= _LARGE_SOLVE:
-        return lax.linalg.triangular_solve(factor, jnp.eye(size), left_side=True, lower=True)
+        identity = jnp.eye(size, dtype=factor.dtype)
+        return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
     first, last = _invert_triangle(factor[:half, :half]), _invert_triangle(factor[half:, half:])
     corner = -last @ factor[half:, :half] @ first
     return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])

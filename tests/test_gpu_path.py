@@ -65,7 +65,8 @@ def test_nulls_lower_for_cuda(kind):
     assert_lowers(jax.jit(simulated._statistics(draw, model.cross[0], 0.01)), keys)
     skies = family.templates(keys)[0]
     assert_lowers(jax.jit(ratios._gains(draw, skies, 0.01, True)), np.arange(3))
-    assert_lowers(jax.jit(ratios._log_dets(draw, skies, 1.0, 8, True)), np.arange(3))
+    for modes in (8, None):
+        assert_lowers(jax.jit(ratios._log_dets(draw, skies, 1.0, modes, True)), np.arange(3))
 
 
 @pytest.mark.slow

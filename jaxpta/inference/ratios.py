@@ -2,14 +2,14 @@
 
 The ratio is `(gain - ln det(I + M)) / 2`. The gain comes from conjugate gradients. The determinant
 is exact on the strongest modes, and the weak ones add their second-order term `-tr M^2 / 2`, times
-a constant. Exact values choose the tolerance and the number of modes, fit the constant, and measure
-the error that is left. The eigenvalues of `I + M` lie near one, so large arrays use float32 for
-both terms, unless the exact values say otherwise.
+a constant. Where too many modes are strong, it is taken column by column instead. Exact values make
+these choices, fit the constant, and measure the error that is left. The eigenvalues of `I + M` lie
+near one, so large arrays use float32 for both terms, unless the exact values say otherwise.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,7 @@ from jaxpta import devices
 from jaxpta.devices import Tree, at_once, over_rows, replicated
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
+from jaxpta.likelihood.columns import log_det_by_column
 from jaxpta.likelihood.modes import DenseModes, Modes, Template
 from jaxpta.running import parallel_map, worker_jit
 
@@ -31,6 +32,8 @@ _TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
 # With fewer modes, float32 saves less than its compilation costs.
 _FEWEST_MODES_FOR_SINGLE = 256
+# With more strong modes than this, and than a third of all, a determinant by column is the faster.
+_MOST_STRONG_MODES = 384
 # For whitened draws on a CPU. On a GPU they get a quarter of its memory.
 _CACHE_BYTES = 2**30
 
@@ -108,13 +111,17 @@ def _gains(
 
 
 def _log_dets(
-    draw: Whitened, skies: Template, tail_factor: float, modes: int, single: bool
+    draw: Whitened, skies: Template, tail_factor: float, modes: int | None, single: bool
 ) -> Callable[[Array], Array]:
+    """On so many strong `modes`, or without any, by column."""
     draw = _rounded(draw, single)
-    determinant = draw.modes.determinants(modes, draw.pair_weights)
+    determinant = None if modes is None else draw.modes.determinants(modes, draw.pair_weights)
 
     def log_det(chosen: Array) -> Array:
-        strong, tail = determinant(_rounded(skies.pick(chosen), single))
+        sky = _rounded(skies.pick(chosen), single)
+        if determinant is None:
+            return log_det_by_column(cast(DenseModes, draw.modes).turned(sky).response, sky.cross)
+        strong, tail = determinant(sky)
         return strong - tail_factor * tail / 2
 
     return lambda chosen: jax.vmap(log_det)(chosen) if len(chosen) > 1 else log_det(*chosen)[None]
@@ -128,12 +135,29 @@ def _leading_terms(modes: DenseModes, sky: Template, count: int) -> Float[Array,
     return 2 * jnp.stack([jnp.log(pivots), (jnp.tril(coupling) ** 2).sum(-1)]).cumsum(-1)
 
 
+def _fewest_modes(log_dets: np.ndarray, traces: np.ndarray) -> tuple[int, float, float]:
+    """From each probe's `_leading_terms`: the strong modes, the tail's factor, and the error."""
+    total = log_dets.shape[1]
+    for modes in range(_MODE_STEP, total, _MODE_STEP):
+        missing = log_dets[:, -1] - log_dets[:, modes - 1]
+        tail = (traces[:, modes - 1] - traces[:, -1]) / 2
+        factor = float(missing @ tail / max(tail @ tail, 1e-300))
+        error = float(np.linalg.norm(missing - factor * tail) / 2 / np.sqrt(len(tail) - 1))
+        # Where the weak modes are a large part, a dozen probes say too little about them.
+        if error < _DETERMINANT_ERROR and np.abs(missing).max() < 1.5:
+            return modes, factor, error
+    return total, 0.0, 0.0
+
+
 class Ratios(NamedTuple):
-    """The calibrated approximation for one family of skies. `error` is its rms error in ln L."""
+    """The calibrated approximation for one family of skies. `error` is its rms error in ln L.
+
+    Without `strong_modes`, determinants are taken by column.
+    """
 
     whiten: Whitener
     tolerance: float
-    strong_modes: int
+    strong_modes: int | None
     tail_factor: float
     error: float
     single: bool = False
@@ -166,18 +190,21 @@ class Ratios(NamedTuple):
         exact = cls(whiten, tolerance, total, 0.0, error, single)
         if total <= _MODE_STEP:
             return exact
-        terms = np.array(parallel_map(probe_determinant, range(len(draws))))
-        log_dets, traces = terms.swapaxes(0, 1)
-        for modes in range(_MODE_STEP, total, _MODE_STEP):
-            missing = log_dets[:, -1] - log_dets[:, modes - 1]
-            tail = (traces[:, modes - 1] - traces[:, -1]) / 2
-            factor = float(missing @ tail / max(tail @ tail, 1e-300))
-            error = float(np.linalg.norm(missing - factor * tail) / 2 / np.sqrt(len(tail) - 1))
-            # Where the weak modes are a large part, a dozen probes say too little about them.
-            if error < _DETERMINANT_ERROR and np.abs(missing).max() < 1.5:
-                error = float(np.hypot(error, exact.error))
-                return exact._replace(strong_modes=modes, tail_factor=factor, error=error)
-        return exact
+        log_dets, traces = np.array(parallel_map(probe_determinant, range(len(draws)))).swapaxes(
+            0, 1
+        )
+        modes, factor, added = _fewest_modes(log_dets, traces)
+        chosen = exact._replace(strong_modes=modes, tail_factor=factor)
+        if modes > max(_MOST_STRONG_MODES, total / 3):
+            by_column = exact._replace(strong_modes=None)
+
+            def probe_columns(index: int) -> float:
+                return by_column.log_dets(whiten(draws[index]), skies.pick(only + index), only)[0]
+
+            misses = np.array(parallel_map(probe_columns, range(len(draws)))) - log_dets[:, -1]
+            if (missed := float(np.sqrt(np.mean(misses**2)) / 2)) < _DETERMINANT_ERROR:
+                chosen, added = by_column, missed
+        return chosen._replace(error=float(np.hypot(error, added)))
 
     def gains_and_traces(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
         """The `chosen` skies' gain in the quadratic term, and `tr M^2` with no phase shifted."""
@@ -189,7 +216,9 @@ class Ratios(NamedTuple):
         """`ln det(I + M)` of the `chosen` skies."""
         shared, static = (draw, skies, self.tail_factor), (self.strong_modes, self.single)
         model = self.whiten.model
-        numbers = max(self.strong_modes**2, len(model.pulsars) ** 2 * model.common_bins)
+        numbers = max(
+            (self.strong_modes or 0) ** 2, len(model.pulsars) ** 2 * 2 * model.common_bins
+        )
         block = at_once(1, 32 * numbers, min(len(skies.cross), 32))
         return over_rows(_log_dets, shared, chosen, len(skies.cross), block, static)
 

@@ -3,6 +3,7 @@ import pytest
 
 import jaxpta
 from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.likelihood.columns import log_det_by_column
 from jaxpta.likelihood.modes import Template
 from tests import oracles
 
@@ -16,8 +17,8 @@ def test_approximate_ratios_equal_dense_ones_within_their_stated_error(log10_A):
     pattern = oracles.hellings_downs(small.positions)
     cross = pattern - np.eye(20)
     ratios = Ratios.calibrate(Whitener(model), draws[:12], Template(np.array([cross] * 12)))
-    # A weak signal lets most modes go, and a loud one does not.
-    assert (ratios.strong_modes < 300) == (log10_A < -14)
+    # A weak signal lets most modes go. A loud one does not, and is taken by column.
+    assert ratios.strong_modes < 300 if log10_A < -14 else ratios.strong_modes is None
     dense = [
         oracles.dense_log_ratios(small, model.named(draw), [pattern], 14) for draw in draws[12:]
     ]
@@ -32,3 +33,33 @@ def test_approximate_ratios_equal_dense_ones_within_their_stated_error(log10_A):
     skies = Template(np.array([cross, cross[::-1, ::-1]]))
     single, double = (ratios._replace(single=s)(draws[12:], skies) for s in (True, False))
     assert 0 < np.abs(single - double).max() < 1e-3
+
+
+def dense_log_det(response, cross):
+    rows = response.reshape(-1, response.shape[-1])
+    coupling = rows @ rows.T * np.kron(cross, np.ones(response.shape[1:2] * 2))
+    return np.linalg.slogdet(np.eye(len(rows)) + coupling)[1]
+
+
+def test_a_determinant_by_column_has_an_error_of_third_order():
+    rng = np.random.default_rng(0)
+    positions = rng.normal(size=(12, 3))
+    cross = oracles.hellings_downs(positions / np.linalg.norm(positions, axis=1)[:, None])
+    cross, basis = cross - np.eye(12), np.linalg.qr(rng.normal(size=(6, 6)))[0]
+    aligned = rng.uniform(0.8, 1, (12, 6, 1)) * np.linspace(0.3, 0.95, 6)[:, None] * basis
+    disorder = rng.normal(size=aligned.shape)
+    errors = [
+        abs(log_det_by_column(response, cross) - dense_log_det(response, cross))
+        for response in (aligned + size * disorder for size in (0, 0.005, 0.02))
+    ]
+    assert errors[0] < 1e-12
+    assert 4**2.7 * errors[1] < errors[2] < 1e-3
+
+
+def test_determinants_by_column_are_refused_where_they_miss(monkeypatch):
+    array, injection = jaxpta.simulate_array(pulsars=20, log10_A=-12.5, seed=1)
+    model = jaxpta.Model(array, [jaxpta.Process("hd")])
+    draws, skies = np.tile(model.parameters(injection), (12, 1)), np.array([model.cross[0]] * 12)
+    right = Ratios.log_dets
+    monkeypatch.setattr(Ratios, "log_dets", lambda *arguments: right(*arguments) + 0.03)
+    assert Ratios.calibrate(Whitener(model), draws, Template(skies)).strong_modes > 384
