@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from jax.test_util import check_grads
 
-from jaxpta.linalg import conjugate_gradients, inverse_factor, quadratic_and_log_det, with_spare
+from jaxpta.iterative import conjugate_gradients
+from jaxpta.linalg import inverse_factor, quadratic_and_log_det, with_spare
 
 
 def problem(*shape):

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpta.iterative import conjugate_gradients
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.compressed import Group
-from jaxpta.linalg import conjugate_gradients
 
 # With more free common parameters than this, gradients beat a random walk.
 _MOST_WALKED = 4

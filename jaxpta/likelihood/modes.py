@@ -17,7 +17,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxpta.linalg import conjugate_gradients, quadratic_and_log_det, with_spare
+from jaxpta.iterative import conjugate_gradients
+from jaxpta.linalg import quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
 
 

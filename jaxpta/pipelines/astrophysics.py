@@ -165,7 +165,8 @@ def _fit(
         lambda scores: posterior.values(scores)[0][..., free], EFFECTIVE_SIZE, max_draws, progress
     )
     progress("Evidence", 0.0)
-    ln_evidence = sampler.log_evidence(draws, _ERROR)
+    # Chains that have not mixed spoil the evidence, so no time is spent on refining it.
+    ln_evidence = sampler.log_evidence(draws, _ERROR if convergence.passed else np.inf)
     progress("Evidence", 0.8)
     fits = draws.log_densities - posterior.values(draws.positions)[1]
     best, height = posterior.best_fit(np.concatenate(draws.positions)[np.argmax(fits)])
