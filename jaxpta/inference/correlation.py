@@ -20,6 +20,8 @@ from jaxpta.running import Progress, silent
 # Reweighting goes on while it needs at most this many times the draws it has. A bridge costs more.
 _MOST_GROWTH = 4.0
 _MOST_STEPS = 32
+# Half a step of a bridge has log-weights that scatter by about this, judged from so many draws.
+_SCATTER, _PILOTS = 1.0, 64
 # When sparing, a rung starts with this many draws of each chain. Log-weights that scatter by more
 # than `_WIDE` then go straight to a bridge: so few draws may miss the mode that holds their mean.
 _FEWEST, _WIDE = 80, 1.8
@@ -101,10 +103,10 @@ def correlation_evidence(
         estimate, passed = _refine(rungs, error, budget, progress, stage, hopeless_ends=True)
     spread = float(direct.log_weights[1].std())
     if not passed and max_draws and math.isfinite(spread):
-        # Half a step then has log-weights that scatter by about one.
-        steps = min(math.ceil(spread / 2), _MOST_STEPS)
+        scatter = _SCATTER
         while True:
-            rungs, mixed = _ladder(direct, steps, rng, max_draws, progress, stage)
+            rungs, mixed = _ladder(direct, scatter, rng, max_draws, progress, stage)
+            steps = len(rungs) - 1
             estimate, passed = _refine(rungs, error, max_draws, progress, stage)
             passed &= mixed
             if (
@@ -114,7 +116,7 @@ def correlation_evidence(
                 or 2 * steps > _MOST_STEPS
             ):
                 break
-            steps *= 2
+            scatter = min(scatter, max(rung.log_weights[1].std() for rung in rungs)) / 2
     progress(stage, 1.0)
     top = rungs[-1]
     k = pareto_k(direct.log_weights[1])
@@ -123,26 +125,50 @@ def correlation_evidence(
 
 def _ladder(
     direct: _Rung,
-    steps: int,
+    scatter: float,
     rng: np.random.Generator,
     max_draws: int,
     progress: Progress,
     stage: str,
 ) -> tuple[list[_Rung], bool]:
-    chains, rungs, mixed = direct.chains, [], True
-    for step in range(steps + 1):
-        progress(stage, 0.7 * step / (steps + 1))
-        strengths = tuple(np.clip((step + np.array([-0.5, 0, 0.5])) / steps, 0, 1).tolist())
-        if step:
-            target = Target.correlated(chains.target.model, strengths[1] * direct.cross)
+    """Rungs from strength 0 to 1. Each sets the next: a loud signal needs short steps at first."""
+    chains, ratios, below, own, mixed = direct.chains, direct.ratios, 0.0, 0.0, True
+    rungs: list[_Rung] = []
+    while True:
+        progress(stage, 0.7 * below)
+        if own:
+            target = Target.correlated(chains.target.model, own * direct.cross)
             chains = Chains(target, rng, like=chains).tune()
             mixed &= chains.converge(MIN_EFFECTIVE_SIZE, max_draws).passed
+        draws, left = np.concatenate(chains.values), 1
+        if own < 1 and len(rungs) + 1 < _MOST_STEPS:
+            left = _steps_left(ratios, rng.choice(draws, _PILOTS), direct.cross, own, scatter)
+        following = 1 - (1 - own) * (1 - 1 / left)
+        above = (own + following) / 2
         # The determinant's approximation is checked again where this rung's draws lie.
-        probes = rng.choice(np.concatenate(chains.values), PROBES)
-        skies = Template(np.array([strengths[2] * direct.cross] * PROBES))
-        ratios = Ratios.calibrate(direct.ratios.whiten, probes, skies)
-        rungs.append(_Rung(chains, ratios, direct.cross, strengths, direct.sparing))
-    return rungs, mixed
+        skies = Template(np.array([above * direct.cross] * PROBES))
+        ratios = Ratios.calibrate(ratios.whiten, rng.choice(draws, PROBES), skies)
+        rungs.append(_Rung(chains, ratios, direct.cross, (below, own, above), direct.sparing))
+        if own == 1:
+            return rungs, mixed
+        below, own = above, following
+
+
+def _steps_left(
+    ratios: Ratios, draws: np.ndarray, cross: np.ndarray, own: float, scatter: float
+) -> int:
+    """Into how many steps to cut the way from `own` to 1, for the first to have this `scatter`."""
+
+    def at(strength: float) -> np.ndarray:
+        return ratios(draws, Template(strength * cross[None]))
+
+    steps, start = 1, at(own) if own else 0.0
+    while steps < _MOST_STEPS**2:
+        excess = (at(own + (1 - own) / steps / 2) - start).std() / scatter
+        if not excess > 1.1:
+            break
+        steps = math.ceil(steps * excess)
+    return steps
 
 
 def _refine(
