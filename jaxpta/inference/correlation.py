@@ -132,7 +132,7 @@ def _ladder(
     stage: str,
 ) -> tuple[list[_Rung], bool]:
     """Rungs from strength 0 to 1. Each sets the next: a loud signal needs short steps at first."""
-    chains, ratios, below, own, mixed = direct.chains, direct.ratios, 0.0, 0.0, True
+    chains, below, own, mixed = direct.chains, 0.0, 0.0, True
     rungs: list[_Rung] = []
     while True:
         progress(stage, 0.7 * below)
@@ -142,25 +142,23 @@ def _ladder(
             mixed &= chains.converge(MIN_EFFECTIVE_SIZE, max_draws).passed
         draws, left = np.concatenate(chains.values), 1
         if own < 1 and len(rungs) + 1 < _MOST_STEPS:
-            left = _steps_left(ratios, rng.choice(draws, _PILOTS), direct.cross, own, scatter)
+            left = _steps_left(direct, rng.choice(draws, _PILOTS), own, scatter)
         following = 1 - (1 - own) * (1 - 1 / left)
         above = (own + following) / 2
         # The determinant's approximation is checked again where this rung's draws lie.
         skies = Template(np.array([above * direct.cross] * PROBES))
-        ratios = Ratios.calibrate(ratios.whiten, rng.choice(draws, PROBES), skies)
+        ratios = Ratios.calibrate(direct.ratios.whiten, rng.choice(draws, PROBES), skies)
         rungs.append(_Rung(chains, ratios, direct.cross, (below, own, above), direct.sparing))
         if own == 1:
             return rungs, mixed
         below, own = above, following
 
 
-def _steps_left(
-    ratios: Ratios, draws: np.ndarray, cross: np.ndarray, own: float, scatter: float
-) -> int:
+def _steps_left(direct: _Rung, draws: np.ndarray, own: float, scatter: float) -> int:
     """Into how many steps to cut the way from `own` to 1, for the first to have this `scatter`."""
 
     def at(strength: float) -> np.ndarray:
-        return ratios(draws, Template(strength * cross[None]))
+        return direct.ratios(draws, Template(strength * direct.cross[None]))
 
     steps, start = 1, at(own) if own else 0.0
     while steps < _MOST_STEPS**2:
