@@ -32,8 +32,8 @@ _TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
 # With fewer modes, float32 saves less than its compilation costs.
 _FEWEST_MODES_FOR_SINGLE = 256
-# With more strong modes than this, and than a third of all, a determinant by column is the faster.
-_MOST_STRONG_MODES = 384
+# With more strong modes than this and a sixth of all, a determinant by column is the faster.
+_MOST_STRONG_MODES = 300
 # For whitened draws on a CPU. On a GPU they get a quarter of its memory.
 _CACHE_BYTES = 2**30
 
@@ -195,7 +195,7 @@ class Ratios(NamedTuple):
         )
         modes, factor, added = _fewest_modes(log_dets, traces)
         chosen = exact._replace(strong_modes=modes, tail_factor=factor)
-        if modes > max(_MOST_STRONG_MODES, total / 3):
+        if modes > _MOST_STRONG_MODES + total / 6:
             by_column = exact._replace(strong_modes=None)
 
             def probe_columns(index: int) -> float:

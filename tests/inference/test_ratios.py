@@ -62,4 +62,4 @@ def test_determinants_by_column_are_refused_where_they_miss(monkeypatch):
     draws, skies = np.tile(model.parameters(injection), (12, 1)), np.array([model.cross[0]] * 12)
     right = Ratios.log_dets
     monkeypatch.setattr(Ratios, "log_dets", lambda *arguments: right(*arguments) + 0.03)
-    assert Ratios.calibrate(Whitener(model), draws, Template(skies)).strong_modes > 384
+    assert Ratios.calibrate(Whitener(model), draws, Template(skies)).strong_modes > 400
