@@ -1,7 +1,7 @@
 """Cholesky kernels with closed-form derivatives."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -119,16 +119,19 @@ def whitening(
     return inverse, whitened, -2 * jnp.log(diagonal(inverse)).sum(-1)
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
-def trailing_whitening(excess: Array, vector: Array, first: int) -> tuple[Array, Array, Array]:
-    """`whitening`, with only the rows and columns of `L^-1` from `first` on, which is cheaper."""
-
-    @partial(_over_batches, unroll=4)
+@cache
+def _trailing_parts(first: int) -> Callable[[Array], tuple[Array, Array]]:
     def parts(matrix: Array) -> tuple[Array, Array]:
         factor = _cholesky(matrix)
         return _invert_triangle(factor[first:-1, first:-1]), _border_and_pivots(factor)
 
-    inverse, rows = parts(_bordered(excess, vector))
+    return _over_batches(parts, unroll=4)
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def trailing_whitening(excess: Array, vector: Array, first: int) -> tuple[Array, Array, Array]:
+    """`whitening`, with only the rows and columns of `L^-1` from `first` on, which is cheaper."""
+    inverse, rows = _trailing_parts(first)(_bordered(excess, vector))
     return inverse, rows[..., 0, :], 2 * jnp.log(rows[..., 1, :]).sum(-1)
 
 

@@ -78,9 +78,13 @@ class Whitener:
             return self.model.common_bins
         return useful_bins(np.asarray(_common_shares(self.model, values)))
 
+    def on(self, bins: int, values: np.ndarray) -> Whitened:
+        """On so many bins, and not remembered."""
+        return _whiten(self.model, values, bins)
+
     def __call__(self, values: np.ndarray) -> Whitened:
         if (draw := self._known.get(values.tobytes())) is None:
-            draw = _whiten(self.model, values, self.bins(values))
+            draw = self.on(self.bins(values), values)
             if self._room > 0:
                 self._room -= sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
                 self._known[values.tobytes()] = draw

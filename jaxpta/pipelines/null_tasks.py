@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.ratios import Whitened, Whitener, whiten
+from jaxpta.inference.ratios import Whitened, Whitener
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import Sampled
 from jaxpta.results import Detection
@@ -107,9 +107,7 @@ class Nulls:
 
     def _noise_draws(self) -> list[Whitened]:
         draws, whitener = self.pool.draws[:NOISE_DRAWS], self.whitener
-        return parallel_map(
-            partial(whiten, whitener.model, bins=max(map(whitener.bins, draws))), draws
-        )
+        return parallel_map(partial(whitener.on, max(map(whitener.bins, draws))), draws)
 
     def _pooled(self) -> Pooled:
         """From the very draws that gave the observed S/N."""

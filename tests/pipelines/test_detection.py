@@ -25,6 +25,7 @@ def test_the_same_seed_gives_the_same_result(detection, simulation):
     np.testing.assert_array_equal(again.scrambles.ln_bf, detection.scrambles.ln_bf)
 
 
+@pytest.mark.slow
 def test_data_without_a_background_give_no_detection(simulation):
     quiet = jaxpta.simulate_like(simulation.array, simulation.injection, seed=2)
     result = jaxpta.detect(quiet, scrambles=40, common_bins=4)
