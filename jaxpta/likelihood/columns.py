@@ -7,6 +7,7 @@ order, and at second `-1/2 sum c_kl' (S_k * S_l) c_kl`, with `S = I - A^-1` and 
 """
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -15,7 +16,7 @@ from jaxpta.sky import Correlation
 
 
 def log_det_by_column(
-    response: Float[Array, "pulsar mode column"], cross: Correlation
+    response: Float[Array, "pulsar mode column"], cross: Correlation | np.ndarray
 ) -> Float[Array, ""]:
     """For `W = R'R`. Its error is of third order, and the caller must measure it."""
     pulsars, _, columns = response.shape
