@@ -1,4 +1,4 @@
-"""From TOAs to a compressed array, pulsar by pulsar, checking the noise values on the way."""
+"""From TOAs to a compressed array, one pulsar at a time, checking the noise values on the way."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,13 +15,11 @@ from jaxpta.data.processes import MAX_BINS, USUAL_BINS, OwnNoise, fourier_column
 from jaxpta.data.pulsar import Pulsar
 from jaxpta.data.white import EPOCH_SECONDS, WhiteNoise
 from jaxpta.errors import InputError, require_count
-from jaxpta.running import Progress, parallel_map, silent, single_threaded_blas
+from jaxpta.running import Progress, silent, single_threaded_blas
 
 # TOAs are taken about this many at a time, so memory does not grow with their number.
 _BLOCK = 8192
 _MOST_BYTES = 8e9
-# So many pulsars are in memory together, and shared among the cores.
-_AT_ONCE = 6
 # Real design matrices, with unit-norm columns, have condition numbers up to about 1e7, and a
 # repeated column gives 1e16.
 RANK_TOLERANCE = 1e-12
@@ -46,15 +44,6 @@ class _Fit(NamedTuple):
         stacked = np.block([[self.basis * 1e-3, self.data[:, None]], [np.eye(size, size + 1)]])
         *pivots, unfitted = np.abs(np.diag(_triangle(stacked)))
         return -(self.chi2 + unfitted**2 + self.log_det) / 2 - np.log(pivots).sum()
-
-
-class _Reduced(NamedTuple):
-    """With any fault of the noise values, and what the other convention would gain in ln L."""
-
-    fit: _Fit
-    misfit: str
-    other_convention: str
-    gain: float
 
 
 class _Columns(NamedTuple):
@@ -84,7 +73,7 @@ def compress(
     """Fix the white noise and dips, marginalise the timing model, and keep `red_bins` frequencies.
 
     A pulsar whose noise model names more, or other processes, keeps those too. No information about
-    any of them is lost. Time is linear in the number of TOAs, and six pulsars are in memory at a
+    any of them is lost. Time is linear in the number of TOAs, and one pulsar is in memory at a
     time.
     """
     require_count("red_bins", red_bins, 1, MAX_BINS)
@@ -97,19 +86,24 @@ def compress(
     span = array.checked_span()
     middle = np.median([np.median(entry.toas) for entry in array.entries])
     columns = _Columns(span, red_bins, float(middle) if with_ephemeris else None)
-    processes: list[OwnNoise] = []
-    reduced: list[_Reduced] = []
-    for start in range(0, len(array), _AT_ONCE):
-        batch = []
-        for index in range(start, min(start + _AT_ONCE, len(array))):
-            pulsar, noise = array.with_noise(index)
-            processes.append(array.own_noise(pulsar))
-            _require_room(len(array), red_bins, processes)
-            batch.append((pulsar, noise, processes[-1]))
-        reduced += parallel_map(lambda one: _reduce(columns, *one, array.convention), batch)
-        progress("Compressing", len(reduced) / len(array))
+    fits, processes, gains, misfits, others = [], [], [], [], []
+    for index in range(len(array)):
+        pulsar, noise = array.with_noise(index)
+        processes.append(own := array.own_noise(pulsar))
+        _require_room(len(array), red_bins, processes)
+        flipped = noise._replace(temponest=~noise.temponest)
+        change = np.log(flipped.variances(pulsar.errors) / noise.variances(pulsar.errors))
+        # Were the other convention right, it would gain about a quarter of this sum in ln L.
+        rivals = [flipped] if array.convention is None and change @ change > 2 else []
+        wanted = columns._replace(bins=max(red_bins, own.red_bins or 0))
+        fit, *other = _fits(wanted, pulsar, own, [noise, *rivals])
+        fits.append(fit)
+        misfits.append(_scatter_misfit(pulsar, fit))
+        others.append("enterprise" if noise.temponest.any() else "temponest")
+        gains.append(sum(rival.log_likelihood() - fit.log_likelihood() for rival in other))
+        del pulsar  # before the next is read
+        progress("Compressing", (index + 1) / len(array))
 
-    fits, misfits, others, gains = map(list, zip(*reduced, strict=True))
     if (gain := max(sum(gains), *gains)) > _DECISIVE:
         worst = int(np.argmax(gains))
         message = (
@@ -128,20 +122,6 @@ def compress(
         basis[index, :own_size, :own_size], data[index, :own_size] = fit.basis, fit.data
     fields = array.names, array.positions, span, basis, data, tuple(misfits)
     return CompressedArray(*fields, tuple(processes), red_bins)
-
-
-def _reduce(
-    columns: _Columns, pulsar: Pulsar, noise: WhiteNoise, own: OwnNoise, convention: str | None
-) -> _Reduced:
-    flipped = noise._replace(temponest=~noise.temponest)
-    change = np.log(flipped.variances(pulsar.errors) / noise.variances(pulsar.errors))
-    # Were the other convention right, it would gain about a quarter of this sum in ln L.
-    rivals = [flipped] if convention is None and change @ change > 2 else []
-    wanted = columns._replace(bins=max(columns.bins, own.red_bins or 0))
-    fit, *others = _fits(wanted, pulsar, own, [noise, *rivals])
-    gain = sum(other.log_likelihood() - fit.log_likelihood() for other in others)
-    name = "enterprise" if noise.temponest.any() else "temponest"
-    return _Reduced(fit, _scatter_misfit(pulsar, fit), name, gain)
 
 
 def _require_room(pulsars: int, bins: int, processes: list[OwnNoise]) -> None:
@@ -211,8 +191,8 @@ def _triangle(columns: np.ndarray) -> np.ndarray:
     """The R of a QR factorisation: the same inner products in few rows."""
     if not columns.size:
         return columns
-    # Unlike the recursive routine and NumPy's, this one lets other threads run.
-    packed = scipy.linalg.lapack.dgeqrf(columns, lwork=64 * columns.shape[1])[0]
+    # The recursive routine is the faster one for tall matrices.
+    packed = scipy.linalg.lapack.dgeqrt(min(32, *columns.shape), columns)[0]
     return np.triu(packed[: columns.shape[1]])
 
 
