@@ -115,11 +115,13 @@ def test_an_evenly_sampled_array_of_format_1_opens():
 def test_nulls_of_format_1_open():
     result = jaxpta.open_result(STORED / "significance-1.nc")
     expected = json.loads((STORED / "significance-summary-1.json").read_text())
+
+    def close(value):
+        """The last digits of a derived interval depend on the version of SciPy."""
+        return pytest.approx(value, rel=1e-12, abs=0) if isinstance(value, float) else value
+
     for key in ("combined", "contributions", "n_eff", "independent", "patterns", "settings"):
-        # The last digits of a derived interval depend on the version of SciPy.
-        found, stored = (jax.tree.flatten(summary[key]) for summary in (result.summary(), expected))
-        assert found[1] == stored[1]
-        assert found[0] == pytest.approx(stored[0], rel=1e-12, abs=0)
+        assert result.summary()[key] == jax.tree.map(close, expected[key])
     # The keys still give the positions and phases that the stored Bayes factors belong to.
     table, skies = result.sweeps["combined"], [result.sky("combined", row) for row in range(3)]
     patterns, phases = (
