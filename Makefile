@@ -11,6 +11,9 @@ notebooks: .venv/installed-notebooks
 
 # Most of the tests' time is compilation. `make validate` compiles as users do.
 test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true
+# Each core has a worker already, so threads within a call only wait for each other.
+test: export XLA_FLAGS += --xla_cpu_multi_thread_eigen=false
+test: export OPENBLAS_NUM_THREADS = 1
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 

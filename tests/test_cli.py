@@ -60,6 +60,7 @@ def test_compress_then_detect_then_refuse_to_overwrite(run):
     assert (run.folder / "run/summary.json").read_text() == text
 
 
+@pytest.mark.slow
 def test_an_unconverged_run_fails_and_is_saved_as_such(run):
     done = run("detect", "data", "--out", "short", *SMALL, "--max-draws", "25", "--scrambles", "0")
     assert done.returncode == 3

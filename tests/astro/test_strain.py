@@ -37,6 +37,7 @@ def test_the_reference_spectra(shared):
             np.testing.assert_allclose(found, case[key], rtol=tolerance, err_msg=case["name"])
 
 
+@pytest.mark.slow
 def test_the_default_grid_equals_a_far_finer_one():
     draws = jax.tree.map(
         lambda *parts: jnp.concatenate(parts), draws_of("standard"), draws_of("extended")

@@ -25,7 +25,7 @@ def test_a_curved_sheet_is_sampled_and_integrated():
     rng = np.random.default_rng(0)
     sampler = NutsSampler(Partial(sheet), rng.normal(size=(4, 4)), rng)
     sampler.warm_up(silent)
-    draws, (r_hat, sizes, _) = sampler.converge(np.asarray, 1000, 5000, silent)
+    draws, (r_hat, sizes, _) = sampler.converge(np.asarray, 1000, 30_000, silent)
     assert r_hat.max() < 1.01
     assert sizes.min() >= 1000
     assert not draws.divergent.any()

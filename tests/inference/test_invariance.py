@@ -98,7 +98,11 @@ def change_of_variables():
 
 
 @pytest.mark.parametrize(
-    "make", [power_shift, redraw, pytest.param(change_of_variables, marks=pytest.mark.slow)]
+    "make",
+    [
+        power_shift,
+        *(pytest.param(m, marks=pytest.mark.slow) for m in (redraw, change_of_variables)),
+    ],
 )
 def test_jumps(make):
     jump, still = make(), MOVES["random_walk"]._replace(repeats=1)

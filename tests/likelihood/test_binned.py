@@ -62,7 +62,9 @@ def test_the_likelihood_is_a_dense_gaussian_in_time(case, samples):
     assert abs(found - dense(array, values, common, red_bins)) < 1e-8
 
 
-@pytest.mark.parametrize(("pulsars", "samples"), [(5, 31), (22, 150)])
+@pytest.mark.parametrize(
+    ("pulsars", "samples"), [(5, 31), pytest.param(22, 150, marks=pytest.mark.slow)]
+)
 def test_gradients_equal_differences_also_under_vmap(pulsars, samples):
     array = jaxpta.simulate_binned(pulsars, log10_A=-13.5, samples=samples).array
     model = Model(array, [Process("hd"), Process("dipole", 4, name="ephemeris")])

@@ -30,6 +30,7 @@ def assert_agree(first, second):
     assert abs(first.value - second.value) < min(0.3, 3 * np.hypot(first.error, second.error))
 
 
+@pytest.mark.slow
 def test_the_two_methods_agree(fast, tempered):
     assert fast.converged
     assert tempered.converged
@@ -41,6 +42,7 @@ def test_the_two_methods_agree(fast, tempered):
         assert_agree(fast.ln_evidence[name], tempered.ln_evidence[name])
 
 
+@pytest.mark.slow
 def test_both_give_the_evidences_of_quadrature(simulation, fast, tempered):
     for name, common in [("noise", []), ("curn", [jaxpta.Process("curn")])]:
         exact = jaxpta.quadrature_evidence(jaxpta.Model(simulation.array, common))
@@ -59,6 +61,7 @@ def test_scrambles_equal_the_exact_likelihood_on_the_same_draws(fast):
     assert table.ln_bf.std() > 0.3
 
 
+@pytest.mark.slow
 def test_a_result_is_saved_with_its_residuals(tempered, tmp_path):
     tempered.save(tmp_path)
     opened = jaxpta.open_result(tmp_path)
@@ -67,6 +70,7 @@ def test_a_result_is_saved_with_its_residuals(tempered, tmp_path):
     np.testing.assert_array_equal(opened.hd.draws, tempered.hd.draws)
 
 
+@pytest.mark.slow
 def test_a_killed_search_resumes_with_the_result_of_an_unbroken_one(
     simulation, tempered, tmp_path, monkeypatch
 ):

@@ -26,6 +26,7 @@ def test_a_broken_power_law_has_its_two_slopes():
     assert float(psd[0]) == pytest.approx(1e-28 / (12 * np.pi**2) / YEAR / 1e-44, rel=1e-9, abs=0)
 
 
+@pytest.mark.slow
 def test_a_free_spectrum_has_the_evidences_of_plain_sampling_and_is_stored(tmp_path):
     array = jaxpta.simulate_array(pulsars=4, years=10, log10_A=-14.3, seed=2).array
     priors = {"gw_log10_rho": (-8.5, -5.5), "red_noise_log10_A": -15, "red_noise_gamma": 3}

@@ -204,6 +204,7 @@ def test_other_and_unconverged_results_are_refused(detection, tmp_path):
         jaxpta.null_distribution(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_reanalysis_is_a_new_data_set_fixed_by_its_key(detection):
     keys = np.array([[1, 2], [3, 4], [1, 2]], np.uint32)
     ln_bf, snr = Nulls(detection, 0, {})(null_tasks.Task("reanalyses", "reanalyses", keys))

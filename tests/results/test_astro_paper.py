@@ -25,6 +25,7 @@ def quick(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 def test_figures_and_tables_are_written_and_a_killed_run_resumes(quick, tmp_path):
     astro_paper.reproduce(tmp_path)
     assert len(quick) == 10

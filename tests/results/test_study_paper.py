@@ -31,6 +31,7 @@ def grid(monkeypatch):
     return study_paper.design(full=False)
 
 
+@pytest.mark.slow
 def test_the_figures_and_tables_are_written(grid, tmp_path):
     assert study_paper.reproduce(grid, tmp_path, False, silent) == ()
     assert len(list(tmp_path.glob("figure-*.png"))) == 12

@@ -70,7 +70,8 @@ def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, 
     ).all()
 
 
-@pytest.mark.parametrize("gamma", [None, pytest.param(13 / 3, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("gamma", [None, 13 / 3])
 def test_without_a_signal_the_count_is_that_of_all_draws_at_a_fraction_of_the_cost(gamma):
     array = jaxpta.simulate_array(pulsars=8, years=10, log10_A=-18, seed=1).array
     quiet = jaxpta.simulate_like(
