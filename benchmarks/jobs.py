@@ -103,10 +103,11 @@ def measure(name: str, folder: Path, only_cold: bool, seed: int) -> list[str]:
     if "stored" in job.command:
         run(["-m", "jaxpta", "detect", "simulated", "--out", "stored"], folder, "other-cache")
     command = ["-m", "jaxpta", *shlex.split(job.command), "--out"]
-    cold, peak, _ = run([*command, "cold"], folder, "cache")
+    ending = ".npz" * (name == "compress")
+    cold, peak, _ = run([*command, f"cold{ending}"], folder, "cache")
     others, baseline = ["-"] * 3, ["", ""]
     if not only_cold:
-        warm = run([*command, "warm"], folder, "cache")[0]
+        warm = run([*command, f"warm{ending}"], folder, "cache")[0]
         calls = json.loads(run(["-c", PYTHON.format(call=job.call)], folder, "python-cache")[2])
         others = [f"{seconds:.1f}" for seconds in (warm, *calls)]
     if job.command.startswith("detect"):
