@@ -5,9 +5,7 @@ from typing import Annotated
 
 import typer
 
-from jaxpta.cli.options import (
-    Overwrite,
-)
+from jaxpta.cli.options import Overwrite
 from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.files import atomic, require_writable
 from jaxpta.results.overview import Overview

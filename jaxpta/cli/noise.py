@@ -6,15 +6,7 @@ from typing import Annotated
 import typer
 
 import jaxpta
-from jaxpta.cli.options import (
-    MaxDraws,
-    ModelPath,
-    Out,
-    Overwrite,
-    Ranges,
-    RedBins,
-    Seed,
-)
+from jaxpta.cli.options import MaxDraws, ModelPath, Out, Overwrite, Ranges, RedBins, Seed
 from jaxpta.cli.output import deliver, progress_bars
 from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.data.dictionaries import read_dictionary

@@ -194,9 +194,8 @@ class Ratios(NamedTuple):
         exact = cls(whiten, tolerance, total, 0.0, error, single)
         if total <= _MODE_STEP:
             return exact
-        log_dets, traces = np.array(parallel_map(probe_determinant, range(len(draws)))).swapaxes(
-            0, 1
-        )
+        terms = np.array(parallel_map(probe_determinant, range(len(draws))))
+        log_dets, traces = terms.swapaxes(0, 1)
         modes, factor, added = _fewest_modes(log_dets, traces)
         chosen = exact._replace(strong_modes=modes, tail_factor=factor)
         if modes > _MOST_STRONG_MODES + total / 6:
