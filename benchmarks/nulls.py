@@ -14,7 +14,7 @@ import numpy as np
 import jaxpta
 from benchmarks import peers
 from benchmarks.harness import DATA, against_the_best, ratio, show, side_by_side, timed
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, Family, random_keys
 from jaxpta.significance.independent import perturbed

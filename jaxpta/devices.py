@@ -1,7 +1,7 @@
-"""This machine's devices: how much they hold, and one compiled loop that they share."""
+"""Work in the pieces that suit this machine: one row to a core, or large batches to each GPU."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -11,7 +11,7 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from jaxpta.running import worker_jit
+from jaxpta.running import parallel_map, worker_jit
 
 Tree = TypeVar("Tree")
 
@@ -19,9 +19,14 @@ Tree = TypeVar("Tree")
 _FEWEST_TO_SHARE = 16
 
 
+@cache
 def memory() -> int | None:
     """The bytes that JAX may use on one GPU, or None on a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def on_gpu() -> bool:
+    return memory() is not None
 
 
 def at_once(on_cpu: int, row_bytes: int, most: int) -> int:
@@ -32,6 +37,35 @@ def at_once(on_cpu: int, row_bytes: int, most: int) -> int:
     if (limit := memory()) is None:
         return on_cpu
     return max(1, min(limit // 32 // row_bytes, most))
+
+
+def rowwise(function: Callable) -> Callable:
+    """`worker_jit` for a function whose first argument is what `map_rows` hands out."""
+
+    @wraps(function)
+    def stacked(rows: Any, *shared: Any) -> Any:
+        return jax.vmap(lambda row: function(row, *shared))(rows)
+
+    one, many = worker_jit(function), worker_jit(stacked)
+    return wraps(function)(lambda *arguments: (many if on_gpu() else one)(*arguments))
+
+
+def batches(count: int, size: int) -> list:
+    """Indices of so many rows: one by one, or on a GPU `size` at a time, the last padded."""
+    if not on_gpu():
+        return list(range(count))
+    return list(np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size))
+
+
+def map_rows(work: Callable[[Any], Any], rows: Any, size: int) -> Any:
+    """What `work` gives for each of the `batches` of a pytree of NumPy arrays, joined."""
+    count, join = len(jax.tree.leaves(rows)[0]), np.concatenate if on_gpu() else np.array
+
+    def call(index: Any) -> Any:
+        return jax.device_get(work(jax.tree.map(lambda leaf: leaf[index], rows)))
+
+    found = parallel_map(call, batches(count, size))
+    return jax.tree.map(lambda *parts: join(parts)[:count], *found)
 
 
 def _mesh(capacity: int) -> Mesh | None:
@@ -85,3 +119,35 @@ def over_rows(
     counts = (len(rows) + np.arange(hands)[::-1]) // hands
     found = np.asarray(_program(prepare, block, mesh, static)(shared, dealt, counts))
     return found.swapaxes(0, 1).reshape(-1, *found.shape[2:])[: len(rows)]
+
+
+def _stacked(stack: Any, shared: tuple, prepare: Callable, static: tuple) -> Callable:
+    def run(task: Array) -> Array:
+        return prepare(jax.tree.map(lambda leaf: leaf[task[0]], stack), *shared, *static)(task[1:])
+
+    return jax.vmap(run)
+
+
+def over_pairs(
+    prepare: Callable[..., Callable[[Array], Array]],
+    shared: tuple,
+    pairs: np.ndarray,
+    blocks: tuple[int, int],
+    static: tuple = (),
+) -> np.ndarray:
+    """`over_rows` where `shared[0]` is a stack, for `pairs` of a rising index into that and a row.
+
+    Each call has the shape `blocks`: so many blocks, of so many rows.
+    """
+    (owners, rows), (lanes, block) = pairs, blocks
+    places = (np.arange(len(owners)) - np.searchsorted(owners, owners)) % block
+    task = np.cumsum(places == 0) - 1
+    tasks = np.empty((task[-1] + 1, 1 + block), np.int32)
+    tasks[:, 0], tasks[:, 1:] = owners[places == 0], rows[places == 0, None]
+    tasks[task, 1 + places] = rows
+    size, given = lanes * jax.local_device_count(), (shared[0], shared[1:])
+    found = [
+        over_rows(_stacked, given, tasks[start : start + size], size, lanes, (prepare, static))
+        for start in range(0, len(tasks), size)
+    ]
+    return np.concatenate(found)[task, places]

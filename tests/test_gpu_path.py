@@ -1,4 +1,4 @@
-"""What can be checked of the GPU path without a GPU."""
+"""The GPU path, as far as any machine can check it."""
 
 import jax
 import numpy as np
@@ -6,7 +6,7 @@ import pytest
 
 import jaxpta
 from jaxpta import devices
-from jaxpta.inference import chains, evidence, gibbs, ratios
+from jaxpta.inference import chains, evidence, gibbs, ratios, whitening
 from jaxpta.inference.hamiltonian import nuts
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning
@@ -23,6 +23,16 @@ def assert_lowers(function, *arguments, **options):
     assert "lapack" not in text and "callback" not in text
 
 
+def stacked(kernel):
+    """A `rowwise` kernel on two copies of its row."""
+
+    def call(row, *shared):
+        rows = jax.tree.map(lambda leaf: jax.numpy.stack([leaf, leaf]), row)
+        return jax.vmap(lambda row: kernel.__wrapped__(row, *shared))(rows)
+
+    return jax.jit(call)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("simulate", [jaxpta.simulate_array, jaxpta.simulate_binned])
 def test_likelihoods_and_sweeps_lower_for_cuda(simulate):
@@ -30,7 +40,7 @@ def test_likelihoods_and_sweeps_lower_for_cuda(simulate):
     theta, skies = model.sample_prior(jax.random.key(0)), Template(model.cross[0][None])
 
     def sweep(theta):
-        draw, first = ratios.whiten(model, theta, 14), np.zeros(2, int)
+        draw, first = whitening.whiten(model, theta, 14), np.zeros(2, int)
         gains = ratios._gains(draw, skies, 0.01, not model.binned)
         return gains(first), ratios._log_dets(draw, skies, 1.0, 8, not model.binned)(first)
 
@@ -48,10 +58,10 @@ def test_samplers_and_evidences_lower_for_cuda(spectrum):
     local, shared = (np.zeros(part.shape) for part in plain.free)
     proposals = gibbs.Proposals(Mixture.prior(*local.shape), Mixture.prior(*shared.shape))
     tuning = Tuning(np.eye(shared.shape[1]), np.array(0.0), np.array(0.8))
-    start = jax.random.key(0), chains._Position(local, shared, np.array(0.1))
+    start = np.zeros(2, np.uint32), chains._Position(local, shared, np.array(0.1))
     for target in (plain, Target.correlated(model, np.asarray(model.cross[0]))):
-        assert_lowers(chains._run_block, *start, target, proposals, proposals, True, tuning)
-    assert_lowers(evidence._log_weights, 0, 1, plain, proposals)
+        assert_lowers(stacked(chains._run_block), start, target, proposals, proposals, True, tuning)
+    assert_lowers(stacked(evidence._log_weights), 0, 1, plain, proposals)
 
 
 @pytest.mark.slow
@@ -59,7 +69,7 @@ def test_samplers_and_evidences_lower_for_cuda(spectrum):
 def test_nulls_lower_for_cuda(kind):
     array, injection = jaxpta.simulate_array(4)
     model, keys = jaxpta.Model(array, [jaxpta.Process("hd")]), np.zeros((3, 2), np.uint32)
-    whiten, theta = ratios.Whitener(model), np.asarray(model.parameters(injection))
+    whiten, theta = whitening.Whitener(model), np.asarray(model.parameters(injection))
     family, draw = Family.of(model, array.positions, kind), whiten(theta)
     assert_lowers(jax.jit(pooled._snr(pooled.pool(whiten, theta[None]), family)), keys)
     assert_lowers(jax.jit(simulated._statistics(draw, model.cross[0], 0.01)), keys)
@@ -90,9 +100,10 @@ def test_tempering_and_the_astrophysical_fit_lower_for_cuda(monkeypatch):
 
 
 def test_sizes_follow_the_memory_of_a_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "memory", lambda: None)
     assert (chunk_size(67), chunk_size(200), devices.at_once(16, 10**6, 1024)) == (1024, 125, 16)
     monkeypatch.setattr(devices, "memory", lambda: 8 * 10**9)
-    assert (chunk_size(67), chunk_size(200), devices.at_once(16, 10**6, 1024)) == (6961, 781, 250)
+    assert (chunk_size(67), chunk_size(200), devices.at_once(16, 10**6, 1024)) == (4096, 781, 250)
     assert devices.at_once(16, 10**12, 1024) == 1
 
 
@@ -103,13 +114,38 @@ def test_sizes_follow_the_memory_of_a_gpu(monkeypatch):
 def test_a_gpus_batches_give_the_same_ratios(simulate, monkeypatch):
     array, injection = simulate(6, log10_A=-14)
     model = jaxpta.Model(array, [jaxpta.Process("hd")])
-    keys, draws = random_keys(np.random.default_rng(0), 40), np.array([model.parameters(injection)])
-    skies = Family.of(model, array.positions, "scrambles").templates(keys)[0]
-    exact = ratios.Ratios(ratios.Whitener(model), 1e-8, model.kernel.dense_modes, 0.0, 0.0)
-    on_cpu = exact(draws, skies)
-    monkeypatch.setattr(devices, "memory", lambda: 8 * 10**9)
-    np.testing.assert_allclose(exact(draws, skies), on_cpu, rtol=0, atol=1e-7)
-    assert on_cpu.std() > 0.1
+    rng = np.random.default_rng(0)
+    draws = np.asarray(model.parameters(injection)) + rng.normal(0, 0.1, (7, len(model.names)))
+    skies = Family.of(model, array.positions, "scrambles").templates(random_keys(rng, 40))[0]
+    # Draws with no sky, with a few, and with more than a block of them.
+    shares = np.array([0.1, 0, 1, 0.5, 0.05, 0.9, 0.3])[:, None]
+    pairs = [np.array(np.nonzero(rng.uniform(size=(7, 40)) < shares)) for _ in range(2)]
+
+    def table(memory):
+        monkeypatch.setattr(devices, "memory", lambda: memory)
+        whiten = whitening.Whitener(model)
+        whiten.batch = 4
+        exact = ratios.Ratios(whiten, 1e-8, model.kernel.dense_modes, 0.0, 0.0)
+        return np.concatenate(exact.table(draws, skies, *pairs), axis=1)
+
+    one_by_one = table(None)
+    # Of binned data, a stack keeps the bins that single draws leave out.
+    np.testing.assert_allclose(
+        table(10**8), one_by_one, rtol=0, atol=0.03 if model.binned else 1e-7
+    )
+    assert one_by_one[0].std() > 0.2
+
+
+def test_chains_in_one_batch_take_the_steps_of_separate_ones(detection, monkeypatch):
+    target = Target.uncorrelated(detection.model())
+
+    def values(memory):
+        monkeypatch.setattr(devices, "memory", lambda: memory)
+        running = chains.Chains(target, np.random.default_rng(0))
+        running.extend(50)
+        return running.values
+
+    np.testing.assert_allclose(values(10**9), values(None), rtol=0, atol=1e-6)
 
 
 def test_likelihoods_and_the_samplers_loop_move_nothing_to_the_device_unasked(detection):

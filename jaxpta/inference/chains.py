@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
+from jaxpta.devices import map_rows, rowwise
 from jaxpta.inference import gibbs
 from jaxpta.inference.diagnostics import MAX_R_HAT, MOST_DIVERGENT, Convergence, r_hat_and_size
 from jaxpta.inference.hamiltonian.metric import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
 from jaxpta.inference.target import Target
-from jaxpta.running import Progress, parallel_map, silent, worker_jit
+from jaxpta.running import Progress, silent
 
 CHAINS = 4
 SWEEPS_PER_DRAW = 8
@@ -31,21 +32,22 @@ MIN_EFFECTIVE_SIZE = 400
 
 
 class _Position(NamedTuple):
+    """Of one chain, or with a leading axis of all."""
+
     local: Any
     shared: Any
     step_size: Any
 
 
-@worker_jit
+@rowwise
 def _run_block(
-    key: PRNGKeyArray,
-    position: _Position,
+    state: tuple[Array, _Position],
     target: Target,
     proposals: gibbs.Proposals,
     wide: gibbs.Proposals,
     jumping: Array,
     tuning: Tuning,
-) -> tuple[PRNGKeyArray, _Position, tuple[Array, ...]]:
+) -> tuple[tuple[Array, _Position], tuple[Array, ...]]:
     def draw(position: _Position, given: tuple) -> tuple[_Position, tuple]:
         (local, shared, step_size), (key, jumps) = position, given
         keys = jax.random.split(key, SWEEPS_PER_DRAW + 2)
@@ -75,8 +77,9 @@ def _run_block(
         kept = local, shared, target.values(local, shared), gradient, divergent
         return _Position(local, shared, step_size), kept
 
-    keys = jax.random.split(key, _BLOCK + 1)
-    return keys[0], *lax.scan(draw, position, (keys[1:], jumping & (np.arange(_BLOCK) % 3 == 0)))
+    keys = jax.random.split(jax.random.wrap_key_data(state[0], impl="threefry2x32"), _BLOCK + 1)
+    position, kept = lax.scan(draw, state[1], (keys[1:], jumping & (np.arange(_BLOCK) % 3 == 0)))
+    return (jax.random.key_data(keys[0]), position), kept
 
 
 class Chains:
@@ -88,24 +91,20 @@ class Chains:
     def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
         self.target = target
         local, shared = (part.shape for part in target.free)
-        self._keys = [jax.random.key(seed) for seed in rng.integers(2**63, size=CHAINS)]
-        self._positions: list[_Position] = [
-            jax.device_put(
-                _Position(rng.normal(size=local), rng.normal(size=shared), np.array(0.1))
-            )
-            for _ in range(CHAINS)
-        ]
+        self._keys = np.transpose(np.divmod(rng.integers(2**63, size=CHAINS), 2**32)).astype("u4")
+        starts = [(rng.normal(size=local), rng.normal(size=shared), 0.1) for _ in range(CHAINS)]
+        self._positions = _Position(*map(np.array, zip(*starts, strict=True)))
         self.proposals = gibbs.Proposals(Mixture.prior(*local), Mixture.prior(*shared))
         self.rival: gibbs.Proposals | None = None
         self._metric: np.ndarray = np.eye(shared[1])
         self._acceptance = _ACCEPTANCES[0]
         if like is not None:
-            self._positions, self.proposals = list(like._positions), like.proposals
+            self._positions, self.proposals = like._positions, like.proposals
             self._metric, self._acceptance = like._metric, like._acceptance
-        self._blocks: list[list[tuple[np.ndarray, ...]]] = [[] for _ in range(CHAINS)]
+        self._blocks: list[tuple[np.ndarray, ...]] = []
 
     def _stacked(self, field: int) -> np.ndarray:
-        return np.array([np.concatenate([b[field] for b in blocks]) for blocks in self._blocks])
+        return np.concatenate([block[field] for block in self._blocks], axis=1)
 
     @property
     def values(self) -> np.ndarray:
@@ -118,23 +117,24 @@ class Chains:
 
     def __len__(self) -> int:
         """The number of draws in each chain."""
-        return _BLOCK * len(self._blocks[0])
+        return _BLOCK * len(self._blocks)
 
     def extend(self, draws: int, gain: float = 0.0) -> None:
         """Add at least `draws` to each chain. A Hamiltonian step adapts at the rate `gain`."""
 
-        def run(chain: int) -> None:
+        def run(state: tuple) -> tuple[tuple, list]:
+            state, blocks = jax.device_put(state), []
             for _ in range(-(-draws // _BLOCK)):
-                self._keys[chain], self._positions[chain], block = _run_block(
-                    self._keys[chain], self._positions[chain], *arguments
-                )
-                self._blocks[chain].append(jax.device_get(block))
+                state, block = _run_block(state, *arguments)
+                blocks.append(block)
+            return state, blocks
 
         wide = gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival or self.proposals))
         tuning = Tuning(self._metric, np.array(gain), np.array(self._acceptance))
         settings = jax.device_put((np.array(self.rival is not None), tuning))
         arguments = self.target, self.proposals, wide, *settings
-        parallel_map(run, range(CHAINS))
+        state, blocks = map_rows(run, (self._keys, self._positions), CHAINS)
+        (self._keys, self._positions), self._blocks = state, self._blocks + blocks
 
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:
         """Mixtures fitted to the draws so far."""
@@ -147,7 +147,7 @@ class Chains:
     def tune(self) -> "Chains":
         """Warm up, refitting the proposals several times. Those draws are dropped."""
         for blocks in _GRADIENT_TUNING_BLOCKS if self.target.needs_gradients else _TUNING_BLOCKS:
-            self._blocks = [[] for _ in range(CHAINS)]
+            self._blocks = []
             self.extend(blocks * _BLOCK, gain=0.6)
             self.refit()
             if self.target.needs_gradients:
@@ -157,7 +157,7 @@ class Chains:
             if self.divergences > MOST_DIVERGENT / 2 * CHAINS * len(self):
                 self._acceptance = _ACCEPTANCES[1]
             self.extend(2 * _BLOCK, gain=0.2)
-        self._blocks = [[] for _ in range(CHAINS)]
+        self._blocks = []
         return self
 
     def converge(

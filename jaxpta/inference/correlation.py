@@ -12,8 +12,9 @@ import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
 from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, pareto_k, tail_error
-from jaxpta.inference.ratios import PROBES, Ratios, Whitener
+from jaxpta.inference.ratios import PROBES, Ratios
 from jaxpta.inference.target import Target
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 from jaxpta.running import Progress, silent
 

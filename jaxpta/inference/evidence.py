@@ -5,26 +5,28 @@ gets its own average over draws from that pulsar's proposal, so the variance add
 where that of plain importance sampling would multiply. The product is an unbiased estimate.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxpta.devices import at_once, map_rows, rowwise
 from jaxpta.inference.diagnostics import Estimate, log_mean, tail_error
 from jaxpta.inference.gibbs import Proposals
 from jaxpta.inference.target import Target
-from jaxpta.running import parallel_map, worker_jit
 
 _INNER = 32
-_OUTER_BATCH = 32
+_OUTER = 32
 _MAX_CALLS = 400_000
 # The variance of the log-weights that the pulsars' integrals may add. A free spectrum's own weights
 # scatter so much that more draws of it are the better buy.
 _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
 
 
-@worker_jit
+@rowwise
 def _log_weights(
     seed: Array, repeats: Array, target: Target, proposals: Proposals
 ) -> tuple[Array, Array]:
@@ -52,10 +54,17 @@ def _log_weights(
     return (total - jnp.log(count)).sum() + shared_ratio, variance
 
 
+def _weighed(
+    target: Target, proposals: Proposals, rng: np.random.Generator, count: int, repeats: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """`_log_weights` of so many new draws."""
+    seeds, size = rng.integers(2**63, size=count), at_once(1, target.model.working_bytes, _OUTER)
+    return map_rows(lambda seed: _log_weights(seed, repeats, target, proposals), seeds, size)
+
+
 def rough_log_evidence(target: Target, proposals: Proposals, rng: np.random.Generator) -> float:
     """ln Z to within a few, from as many likelihoods as a dozen draws of a chain take."""
-    seeds = rng.integers(2**63, size=6)
-    return log_mean(np.array([_log_weights(seed, 1, target, proposals)[0] for seed in seeds]))[0]
+    return log_mean(_weighed(target, proposals, rng, 6, 1)[0])[0]
 
 
 def log_evidence(
@@ -69,18 +78,14 @@ def log_evidence(
 
     The error includes that of a heavy tail. A high `max_draws` raises the budget.
     """
-
-    def batch(size: int, repeats: int) -> np.ndarray:
-        seeds = rng.integers(2**63, size=size)
-        return np.array(parallel_map(lambda s: _log_weights(s, repeats, target, proposals), seeds))
-
+    batch = partial(_weighed, target, proposals, rng)
     repeats, budget = 1, max(_MAX_CALLS, 40 * max_draws)
     allowed = _FREE_INNER_VARIANCE if target.model.free_spectrum else _INNER_VARIANCE
-    while repeats < 64 and np.median(batch(4, repeats)[:, 1]) > allowed:
+    while repeats < 64 and np.median(batch(4, repeats)[1]) > allowed:
         repeats *= 2
-    log_weights = batch(_OUTER_BATCH, repeats)[:, 0]
+    log_weights = batch(_OUTER, repeats)[0]
     while True:
-        log_weights = np.append(log_weights, batch(_OUTER_BATCH, repeats)[:, 0])
+        log_weights = np.append(log_weights, batch(_OUTER, repeats)[0])
         value, relative = log_mean(log_weights)
         reached = float(relative.std(ddof=1) / np.sqrt(len(relative)))
         if np.isfinite(value):

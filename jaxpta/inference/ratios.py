@@ -9,19 +9,17 @@ near one, so large arrays use float32 for both terms, unless the exact values sa
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
-from jaxpta import devices
-from jaxpta.devices import Tree, at_once, over_rows, replicated
+from jaxpta.devices import Tree, at_once, batches, on_gpu, over_pairs, over_rows, replicated
+from jaxpta.inference.whitening import Whitened, Whitener
 from jaxpta.likelihood import Model
-from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
-from jaxpta.likelihood.columns import log_det_by_column
-from jaxpta.likelihood.modes import DenseModes, Modes, Template
+from jaxpta.likelihood.modes import DenseModes, Template
 from jaxpta.running import parallel_map, worker_jit
 
 PROBES = 12
@@ -34,71 +32,34 @@ _MODE_STEP = 64
 _FEWEST_MODES_FOR_SINGLE = 256
 # With more strong modes than this and a sixth of all, a determinant by column is the faster.
 _MOST_STRONG_MODES = 300
-# For whitened draws on a CPU. On a GPU they get a quarter of its memory.
-_CACHE_BYTES = 2**30
+# On a GPU: the skies that share a draw in one block, and the most blocks in one call.
+_GPU_BLOCK, _MOST_BLOCKS = 32, 256
+
+Pairs = Int[np.ndarray, "2 pair"]
+"""Indices of draws, in rising order, and of skies."""
 
 
-class Whitened(NamedTuple):
-    """One draw's modes, scaled to its common process, and their pair weights."""
-
-    modes: Modes
-    pair_weights: Float[Array, "pulsar pulsar"]
+def every_pair(draws: np.ndarray, skies: np.ndarray) -> Pairs:
+    return np.array([draws.repeat(len(skies)), np.tile(skies, len(draws))])
 
 
-def whiten(model: Model, values: Float[Array, " parameter"], bins: int) -> Whitened:
-    """All that any sky needs of one draw, for the first common process on its lowest `bins`."""
-    variances = model.common_variances(values)[0]
-    modes = model.whiten(values)[1].scaled(variances[: 2 * bins])
-    return Whitened(modes, modes.pair_weights())
-
-
-_whiten = worker_jit(whiten, static_argnames="bins")
-
-
-@jax.jit
-def _common_shares(model: Model, values: Float[Array, " parameter"]) -> Float[Array, "pulsar bin"]:
-    (variances,) = model.common_variances(values)
-    return variances[::2] / model.variances(values)[:, : model.common_bins]
-
-
-class Whitener:
-    """`whiten` for one model, remembering the first draws that it sees while there is room.
-
-    Of evenly sampled data it keeps the bins that matter, at an rms `error` in ln L.
-    """
-
-    def __init__(self, model: Model):
-        self.model, self.error = model, TRUNCATION_ERROR * model.binned
-        self._known: dict[bytes, Whitened] = {}
-        self._room = (devices.memory() or 4 * _CACHE_BYTES) // 4
-
-    def bins(self, values: np.ndarray) -> int:
-        """The number of bins that matter at this draw."""
-        if not self.model.binned:
-            return self.model.common_bins
-        return useful_bins(np.asarray(_common_shares(self.model, values)))
-
-    def on(self, bins: int, values: np.ndarray) -> Whitened:
-        """On so many bins, and not remembered."""
-        return _whiten(self.model, values, bins)
-
-    def __call__(self, values: np.ndarray) -> Whitened:
-        if (draw := self._known.get(values.tobytes())) is None:
-            draw = self.on(self.bins(values), values)
-            if self._room > 0:
-                self._room -= sum(leaf.nbytes for leaf in jax.tree.leaves(draw))
-                self._known[values.tobytes()] = draw
-        return draw
+def _solver_bytes(model: Model) -> int:
+    pulsars, columns = len(model.pulsars), 2 * model.common_bins
+    return 8 * pulsars * (2 * pulsars + 12 * columns)
 
 
 def solver_block(model: Model, capacity: int) -> int:
-    """How many of up to `capacity` systems the conjugate gradients should take at once."""
-    pulsars, columns = len(model.pulsars), 2 * model.common_bins
-    return at_once(_BLOCK, 8 * pulsars * (2 * pulsars + 12 * columns), min(capacity, 1024))
+    """How many of up to `capacity` systems of one draw the conjugate gradients should take."""
+    return at_once(_BLOCK, _solver_bytes(model), min(capacity, 1024))
 
 
 def _rounded(tree: Tree, single: bool) -> Tree:
     return jax.tree.map(lambda leaf: leaf.astype(jnp.float32), tree) if single else tree
+
+
+def _traces(draw: Whitened, skies: Template) -> Array:
+    """`tr M^2`, with no phase shifted."""
+    return (skies.cross**2 * draw.pair_weights).sum((-2, -1))
 
 
 def _gains(
@@ -108,8 +69,7 @@ def _gains(
 
     def terms(chosen: Array) -> Array:
         block = _rounded(skies.pick(chosen), single)
-        traces = (block.cross**2 * draw.pair_weights).sum((1, 2))
-        return jnp.stack([draw.modes.quadratic_gains(block, tolerance), traces], axis=-1)
+        return jnp.stack([draw.modes.quadratic_gains(block, tolerance), _traces(draw, block)], -1)
 
     return terms
 
@@ -117,18 +77,16 @@ def _gains(
 def _log_dets(
     draw: Whitened, skies: Template, tail_factor: float, modes: int | None, single: bool
 ) -> Callable[[Array], Array]:
-    """On so many strong `modes`, or without any, by column."""
+    """For a block of one sky."""
     draw = _rounded(draw, single)
-    determinant = None if modes is None else draw.modes.determinants(modes, draw.pair_weights)
+    determinant = draw.modes.determinants(modes, draw.pair_weights)
 
-    def log_det(chosen: Array) -> Array:
-        sky = _rounded(skies.pick(chosen), single)
-        if determinant is None:
-            return log_det_by_column(cast(DenseModes, draw.modes).turned(sky).response, sky.cross)
+    def terms(chosen: Array) -> Array:
+        sky = _rounded(skies.pick(chosen[0]), single)
         strong, tail = determinant(sky)
-        return strong - tail_factor * tail / 2
+        return jnp.stack([strong - tail_factor * tail / 2, _traces(draw, sky)])[None]
 
-    return lambda chosen: jax.vmap(log_det)(chosen) if len(chosen) > 1 else log_det(*chosen)[None]
+    return terms
 
 
 @partial(worker_jit, static_argnames="count")
@@ -201,39 +159,57 @@ class Ratios(NamedTuple):
         if modes > _MOST_STRONG_MODES + total / 6:
             by_column = exact._replace(strong_modes=None)
 
-            def probe_columns(index: int) -> float:
-                return by_column.log_dets(whiten(draws[index]), skies.pick(only + index), only)[0]
-
-            misses = np.array(parallel_map(probe_columns, range(len(draws)))) - log_dets[:, -1]
+            pairs = np.tile(np.arange(len(draws)), (2, 1))
+            misses = by_column.table(draws, skies, pairs[:, :0], pairs)[1][0] - log_dets[:, -1]
             if (missed := float(np.sqrt(np.mean(misses**2)) / 2)) < _DETERMINANT_ERROR:
                 chosen, added = by_column, missed
         return chosen._replace(error=float(np.hypot(error, added)))
 
-    def gains_and_traces(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
-        """The `chosen` skies' gain in the quadratic term, and `tr M^2` with no phase shifted."""
-        shared, capacity = (draw, skies, self.tolerance), len(skies.cross)
-        block = solver_block(self.whiten.model, capacity) if len(chosen) > _BLOCK // 4 else 1
-        return over_rows(_gains, shared, chosen, capacity, block, (self.single,)).T
+    def _gains(self, draw: Whitened, skies: Template, pairs: Pairs) -> np.ndarray:
+        shared, static, capacity = (draw, skies, self.tolerance), (self.single,), len(skies.cross)
+        if not on_gpu():
+            block = _BLOCK if pairs.shape[1] > _BLOCK // 4 else 1
+            return over_rows(_gains, shared, pairs[1], capacity, block, static)
+        model, block = self.whiten.model, min(capacity, _GPU_BLOCK)
+        lanes = at_once(1, block * _solver_bytes(model) + model.working_bytes, _MOST_BLOCKS)
+        return over_pairs(_gains, shared, pairs, (lanes, block), static)
 
-    def log_dets(self, draw: Whitened, skies: Template, chosen: np.ndarray) -> np.ndarray:
-        """`ln det(I + M)` of the `chosen` skies."""
+    def _log_dets(self, draw: Whitened, skies: Template, pairs: Pairs) -> np.ndarray:
         shared, static = (draw, skies, self.tail_factor), (self.strong_modes, self.single)
+        if not on_gpu():
+            return over_rows(_log_dets, shared, pairs[1], len(skies.cross), 1, static)
         model = self.whiten.model
-        numbers = max(
-            (self.strong_modes or 0) ** 2, len(model.pulsars) ** 2 * 2 * model.common_bins
-        )
-        block = at_once(1, 32 * numbers, min(len(skies.cross), 32))
-        return over_rows(_log_dets, shared, chosen, len(skies.cross), block, static)
+        by_column = len(model.pulsars) ** 2 * 2 * model.common_bins
+        numbers = max((self.strong_modes or 0) ** 2, by_column)
+        lanes = at_once(1, 24 * numbers + model.working_bytes, _MOST_BLOCKS // 2)
+        return over_pairs(_log_dets, shared, pairs, (lanes, 1), static)
+
+    def table(
+        self, draws: np.ndarray, skies: Template, gains: Pairs, log_dets: Pairs
+    ) -> list[Float[np.ndarray, "2 pair"]]:
+        """The quadratic term's gain at some pairs, and `ln det(I + M)` at others.
+
+        Under each is its `tr M^2` with no phase shifted. A draw is whitened once for both.
+        """
+        needed = np.union1d(gains[0], log_dets[0])
+        found = [np.empty(gains.shape), np.empty(log_dets.shape)]
+        kinds = list(zip((self._gains, self._log_dets), (gains, log_dets), found, strict=True))
+
+        def part(batch: np.ndarray | int) -> None:
+            draw, indices = self.whiten(draws[needed[batch]]), needed[np.atleast_1d(batch)]
+            for kernel, pairs, values in kinds:
+                start, end = np.searchsorted(pairs[0], [indices[0], indices[-1] + 1])
+                if start < end:
+                    owners, chosen = pairs[:, start:end]
+                    own = np.array([np.searchsorted(indices, owners), chosen])
+                    values[:, start:end] = kernel(draw, skies, own).T
+
+        parallel_map(part, batches(len(needed), self.whiten.batch))
+        return found
 
     def __call__(self, draws: np.ndarray, skies: Template) -> Float[np.ndarray, "*draw sky"]:
         """The log-likelihood ratio of each draw under each sky."""
-        chosen = np.arange(len(skies.cross))
-        skies = replicated(skies, len(chosen))
-
-        def one(values: np.ndarray) -> np.ndarray:
-            draw = self.whiten(values)
-            gains = self.gains_and_traces(draw, skies, chosen)[0]
-            return (gains - self.log_dets(draw, skies, chosen)) / 2
-
-        flat = parallel_map(one, draws.reshape(-1, draws.shape[-1]))
-        return np.reshape(flat, (*draws.shape[:-1], len(chosen)))
+        flat, count = draws.reshape(-1, draws.shape[-1]), len(skies.cross)
+        pairs = every_pair(np.arange(len(flat)), np.arange(count))
+        (gains, _), (log_dets, _) = self.table(flat, replicated(skies, count), pairs, pairs)
+        return np.reshape((gains - log_dets) / 2, (*draws.shape[:-1], count))

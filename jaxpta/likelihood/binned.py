@@ -82,7 +82,7 @@ class BinnedModes(Modes):
         return _interleaved(self.scales**2 * (self.present - self.timing**2))
 
     def determinants(
-        self, strong: int, pair_weights: Array
+        self, strong: int | None, pair_weights: Array
     ) -> Callable[[Template], tuple[Array, Array]]:
         bins = self.bins(self.scales[None])
 

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxpta.data import CompressedArray
+from jaxpta.devices import on_gpu
 from jaxpta.likelihood.compressed import CompressedKernel, Group
 from jaxpta.likelihood.own import OwnBins
 from jaxpta.running import parallel_map, single_threaded_blas
@@ -17,7 +18,7 @@ _LOUDEST = 1e-11
 _NEGLIGIBLE = 1e-5
 # Group sizes, as fractions of the columns. Above the last, the column space is the cheaper one.
 _GROUP_SIZES = (0.52, 0.66)
-# Below this many pulsars, several groups cost more in overhead and compilation than they save.
+# Below this many pulsars, or on a GPU, groups cost more in overhead and compilation than they save.
 _FEWEST_TO_GROUP = 16
 _PADDING = 8
 # Pulsars with fewer columns get a group of their own if that saves this share of all arithmetic.
@@ -67,7 +68,7 @@ def build_kernel(
 
         sizes = np.array([*(max(1, int(part * width)) for part in _GROUP_SIZES), width])
         size_of = sizes[np.searchsorted(sizes, ranks)]
-        if len(members) < _FEWEST_TO_GROUP:
+        if len(members) < _FEWEST_TO_GROUP or on_gpu():
             size_of[:] = size_of.max()
         for size in np.unique(size_of):
             chosen = size_of == size

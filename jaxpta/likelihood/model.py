@@ -105,6 +105,11 @@ class Model:
         return max((term.bins for term in self.terms), default=0)
 
     @property
+    def working_bytes(self) -> int:
+        """About the memory of one evaluation of every pulsar, without cross terms."""
+        return 6 * sum(leaf.nbytes for leaf in jax.tree.leaves(self.kernel))
+
+    @property
     def free_spectrum(self) -> bool:
         """Whether the only common process has one parameter for each of its bins."""
         return len(self.terms) == 1 and isinstance(self.terms[0].spectrum, FreeSpectrum)

@@ -18,6 +18,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpta.iterative import conjugate_gradients
+from jaxpta.likelihood.columns import log_det_by_column
 from jaxpta.linalg import quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
 
@@ -76,9 +77,12 @@ class Modes(ABC):
 
     @abstractmethod
     def determinants(
-        self, strong: int, pair_weights: Array
+        self, strong: int | None, pair_weights: Array
     ) -> Callable[[Template], tuple[Array, Array]]:
-        """To `ln det(I + M)` on at least the `strong` strongest modes, and the rest of `tr M^2`."""
+        """To `ln det(I + M)` on at least the `strong` strongest modes, and the rest of `tr M^2`.
+
+        Without a number, the determinant is taken column by column, and nothing is left.
+        """
 
     def information(self, rows: int) -> Float[Array, "pulsar row column"]:
         """The first `rows` of `W`."""
@@ -140,8 +144,13 @@ class DenseModes(Modes):
         return DenseModes(template.turn(self.response.swapaxes(0, 1)).swapaxes(0, 1), self.data)
 
     def determinants(
-        self, strong: int, pair_weights: Array
+        self, strong: int | None, pair_weights: Array
     ) -> Callable[[Template], tuple[Array, Array]]:
+        if strong is None:
+            return lambda sky: (
+                log_det_by_column(self.turned(sky).response, sky.cross),
+                jnp.zeros(()),
+            )
         rows, w = self.strongest(strong), jnp.moveaxis(self.response.mT @ self.response, 1, 0)
 
         def terms(template: Template) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from jaxpta.data.processes import MAX_BINS
 from jaxpta.errors import InputError, require_count
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE
 from jaxpta.inference.diagnostics import Convergence, r_hat_and_size
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.pipelines import evidences
 from jaxpta.pipelines.astro_posterior import EFFECTIVE_SIZE, Fitted
 from jaxpta.pipelines.detection import detect

@@ -17,8 +17,8 @@ from jaxpta.inference.diagnostics import (
     tail_error,
 )
 from jaxpta.inference.evidence import log_evidence
-from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
 from jaxpta.pipelines.search import Search

@@ -11,7 +11,7 @@ from jaxpta.data import AnyArray, BinnedArray
 from jaxpta.data.model_file import ModelFile, ModelSource
 from jaxpta.errors import InputError, announced, require_count, require_seed
 from jaxpta.files import PathLike, require_writable
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood import Model
 from jaxpta.pipelines import evidences
 from jaxpta.pipelines.checks import run_checks

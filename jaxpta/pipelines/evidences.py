@@ -14,11 +14,11 @@ from jaxpta.inference.diagnostics import MOST_DIVERGENT, Convergence, Estimate
 from jaxpta.inference.evidence import log_evidence, rough_log_evidence
 from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.inference.mixture import Mixture
-from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
 from jaxpta.inference.tempering.driver import Tempered, finish
 from jaxpta.inference.tempering.reference import Reference
 from jaxpta.inference.tempering.run import Run
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood import Model
 from jaxpta.running import Progress, silent
 

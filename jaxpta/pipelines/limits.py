@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.diagnostics import chain_error
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood import Model
 from jaxpta.pipelines.evidences import Sampled
 from jaxpta.pipelines.search import Search

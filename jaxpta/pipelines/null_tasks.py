@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE
 from jaxpta.inference.correlation import correlation_evidence
-from jaxpta.inference.ratios import Whitened, Whitener
+from jaxpta.inference.whitening import Whitened, Whitener
 from jaxpta.pipelines.detection import MAX_DRAWS
 from jaxpta.pipelines.evidences import Sampled
 from jaxpta.results import Detection

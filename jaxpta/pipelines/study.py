@@ -17,7 +17,7 @@ from jaxpta.data import BinnedArray, Prepared
 from jaxpta.errors import announced
 from jaxpta.files import PathLike, atomic, require_writable
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood import Model, Process
 from jaxpta.pipelines import evidences
 from jaxpta.results.study import FACTORS, Study

@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpta import sky
-from jaxpta.inference.ratios import Whitened
+from jaxpta.inference.whitening import Whitened
 from jaxpta.running import parallel_map, worker_jit
 from jaxpta.significance.optimal import angle_bins
 

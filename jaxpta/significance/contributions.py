@@ -1,15 +1,14 @@
 """What each pulsar adds to the Bayes factor: ln BF, less ln BF with that pulsar uncorrelated."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxpta.devices import replicated
 from jaxpta.inference.diagnostics import log_mean, tail_error
-from jaxpta.inference.ratios import PROBES, Ratios, Whitener
+from jaxpta.inference.ratios import PROBES, Ratios, every_pair
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
-from jaxpta.running import parallel_map
 from jaxpta.significance.sweep import chunk_size
 
 # At this many draws, accurate determinants fit each pulsar's multiple of its part of `tr M^2`.
@@ -28,19 +27,17 @@ def contributions(whiten: Whitener, draws: np.ndarray, effective: float) -> Cont
     cross = np.asarray(whiten.model.cross[0])
     ratios = Ratios.calibrate(whiten, draws[:PROBES], Template(np.array([cross] * PROBES)))
 
-    def changes(skies: Template, index: int) -> np.ndarray:
-        draw, rows = whiten(draws[index]), np.arange(len(skies.cross))
-        log_dets = ratios.log_dets(draw, skies, rows) if index < _CHECKS else 0.0 * rows
-        terms = np.vstack([ratios.gains_and_traces(draw, skies, rows), log_dets])
-        return terms[:, 1:] - terms[:, :1]
-
-    parts = []
-    for kept in np.array_split(1 - np.eye(len(cross)), -(-len(cross) // chunk_size(len(cross)))):
+    def changes(kept: np.ndarray) -> list[np.ndarray]:
         crosses = np.concatenate([[cross], cross * kept[:, None] * kept[:, :, None]])
-        work = partial(changes, replicated(Template(crosses), len(crosses)))
-        parts.append(parallel_map(work, range(len(draws))))
-    gains, traces, log_dets = np.concatenate(parts, axis=-1).transpose(1, 2, 0)
-    accurate, known = log_dets[:, :_CHECKS], traces[:, :_CHECKS]
+        skies, rows = replicated(Template(crosses), len(crosses)), np.arange(len(crosses))
+        wanted = (every_pair(np.arange(count), rows) for count in (len(draws), _CHECKS))
+        (gains, traces), (log_dets, _) = ratios.table(draws, skies, *wanted)
+        tables = (part.reshape(-1, len(rows)).T for part in (gains, traces, log_dets))
+        return [table[1:] - table[0] for table in tables]
+
+    chunks = np.array_split(1 - np.eye(len(cross)), -(-len(cross) // chunk_size(len(cross))))
+    gains, traces, accurate = map(np.concatenate, zip(*map(changes, chunks), strict=True))
+    known = traces[:, :_CHECKS]
     fitted = traces * ((accurate.sum(-1) + 5e-10) / (known.sum(-1) - 1e-9))[:, None]
     misfits = (accurate - fitted[:, :_CHECKS]).std(-1, ddof=1) / 2 / np.sqrt(_CHECKS)
     rows = []

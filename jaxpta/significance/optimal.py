@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpta.devices import rowwise
 from jaxpta.errors import InputError
 from jaxpta.inference.diagnostics import Estimate, chain_error
-from jaxpta.inference.ratios import Whitened, Whitener, whiten
+from jaxpta.inference.whitening import Whitened, Whitener, whiten
 from jaxpta.likelihood import Model
-from jaxpta.running import parallel_map, worker_jit
 from jaxpta.sky import hellings_downs_curve
 
 _MOST_ANGLE_BINS = 15
@@ -94,10 +94,11 @@ def angle_bins(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     return pairs, cosines, (-cosines).argsort().argsort() * count // len(cosines)
 
 
-@worker_jit
+@rowwise
 def _with_bins(draw: Whitened, cross: Array, pairs: Array, bins: Array) -> tuple[Array, Array]:
     terms = jnp.stack([draw.modes.pair_products(), draw.pair_weights])[:, pairs[0], pairs[1]]
-    sums = jax.ops.segment_sum(terms.T, bins, _MOST_ANGLE_BINS)
+    # A product, since a GPU's scattered sum adds in a different order each time.
+    sums = jax.nn.one_hot(bins, _MOST_ANGLE_BINS, axis=0) @ terms.T
     return _statistic(draw, cross).snr, sums
 
 
@@ -107,8 +108,7 @@ def noise_marginalised(
     """The S/N at each of the (chain, draw) `draws`, its mean, and the binned correlations."""
     pairs, cosines, bins = angle_bins(positions)
     geometry, flat = jax.device_put((whitener.model.cross[0], pairs, bins)), np.concatenate(draws)
-    results = parallel_map(lambda values: _with_bins(whitener(values), *geometry), flat)
-    snr, sums = (np.array(column) for column in zip(*results, strict=True))
+    snr, sums = whitener.map(_with_bins, flat, *geometry)
     snr = snr.reshape(draws.shape[:2])
 
     # Draws count by their weight, so those with a vanishing common process do not swamp the rest.

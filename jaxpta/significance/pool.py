@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxpta.inference.chains import CHAINS, Chains
-from jaxpta.inference.diagnostics import chain_error, effective_size, log_mean
+from jaxpta.inference.diagnostics import chain_error, effective_size
 from jaxpta.likelihood import Model
 
 # The chains are extended for the sweep up to this multiple of their length.
@@ -34,7 +34,7 @@ class DrawPool:
         self.draws = values[*self.order.T]
         # The counts at which the order has used up a first part of every chain.
         reach = CHAINS * (np.maximum.accumulate(self.order[:, 1]) + 1)
-        self._sizes = reach[reach == np.arange(len(reach)) + 1].tolist()
+        self._sizes = reach[reach == np.arange(len(reach)) + 1]
         # Short of a whole series, no weight is taken to decorrelate faster than the slowest common
         # parameter.
         self._autocorrelation = len(self.order) / effective_size(values[..., self._own :]).min()
@@ -42,28 +42,30 @@ class DrawPool:
     def grow(self) -> None:
         raise NotImplementedError("Stored draws are already at their limit.")
 
-    def mean(self, log_weights: np.ndarray) -> tuple[float, float, float]:
-        """ln of the mean weight of the first draws; its error; and a cautious error.
+    def means(self, log_weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """For each row, ln of the mean weight of its first draws; its error; a cautious error.
 
         The last is what log-normal weights would give. It does not shrink when a sample happens to
         miss the largest weights, so it guards against stopping early, and it is the floor of the
-        error while a few weights dominate.
+        error while a few weights dominate. Beyond its count, a row holds minus infinity.
         """
-        value, relative = log_mean(log_weights)
-        count = len(relative)
-        source = next(size for size in self._sizes if size >= count)
-        effective = 1 / (1 / count + (self._autocorrelation - 1) / source)
-        error = relative.std(ddof=1) / np.sqrt(effective)
-        if count == source:
-            series = np.empty((CHAINS, count // CHAINS))
-            series[*self.order[:count].T] = relative
-            error = chain_error(series)
-        spread = np.logaddexp(np.log1p(-1 / effective), log_weights.var() - np.log(effective))
-        log_normal = np.sqrt(max(spread, 0.0))
-        if count / np.mean(relative**2) < _FEW_WEIGHTS:
-            error = max(error, log_normal)
+        top = log_weights.max(-1)
+        weights = np.exp(log_weights - top[:, None])
+        mean = weights.sum(-1) / counts
+        squares = np.vecdot(weights, weights) / counts / mean**2
+        sources = self._sizes[np.searchsorted(self._sizes, counts)]
+        effective = 1 / (1 / counts + (self._autocorrelation - 1) / sources)
+        errors = np.sqrt(np.maximum(squares - 1, 0) * counts / (counts - 1) / effective)
+        for row in np.flatnonzero(counts == sources):
+            series = np.empty((CHAINS, counts[row] // CHAINS))
+            series[*self.order[: counts[row]].T] = weights[row, : counts[row]] / mean[row]
+            errors[row] = chain_error(series)
+        variance = log_weights.var(-1, where=np.arange(log_weights.shape[1]) < counts[:, None])
+        spread = np.logaddexp(np.log1p(-1 / effective), variance - np.log(effective))
+        log_normal = np.sqrt(np.maximum(spread, 0.0))
+        errors = np.where(counts / squares < _FEW_WEIGHTS, np.maximum(errors, log_normal), errors)
         # Real log-weights have a lighter upper tail than a normal distribution.
-        return value, error, 0.8 * log_normal
+        return np.array([top + np.log(mean), errors, 0.8 * log_normal])
 
 
 class GrowingPool(DrawPool):

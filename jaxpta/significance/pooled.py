@@ -19,7 +19,7 @@ from jaxtyping import Array, Complex, Float, Int
 from jaxpta import sky
 from jaxpta.devices import at_once, over_rows
 from jaxpta.elementary import cosine_and_sine
-from jaxpta.inference.ratios import Whitened, Whitener
+from jaxpta.inference.whitening import Whitened, Whitener
 from jaxpta.significance.families import Family, Keys
 
 _MOST_BINS, _LANES, _SCORED_DRAWS, _BATCH = 32, 64, 16, 128

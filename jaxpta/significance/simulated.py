@@ -14,7 +14,8 @@ import scipy.special
 from jaxtyping import Array, Float
 
 from jaxpta.devices import over_rows
-from jaxpta.inference.ratios import PROBES, Ratios, Whitened, Whitener, solver_block
+from jaxpta.inference.ratios import PROBES, Ratios, every_pair, solver_block
+from jaxpta.inference.whitening import Whitened, Whitener
 from jaxpta.likelihood.modes import Template
 from jaxpta.significance.chi_squared import ln_survival
 from jaxpta.significance.families import Keys, wrapped
@@ -47,8 +48,8 @@ class Simulator:
         ratios = Ratios.calibrate(whiten, np.resize(draws, (PROBES, draws.shape[1])), probes, True)
         # A probe's data may be quieter than a simulation's, and the tail is what counts here.
         self._draws, self._tolerance = list(map(whiten, draws)), ratios.tolerance / 5
-        only = np.zeros(1, int)
-        self._log_dets = [ratios.log_dets(d, probes.pick(only), only)[0] for d in self._draws]
+        pairs = every_pair(np.arange(len(draws)), np.zeros(1, int))
+        self._log_dets = ratios.table(draws, probes, pairs[:, :0], pairs)[1][0]
 
     def __call__(self, keys: Keys) -> Float[np.ndarray, "key 2"]:
         found = np.empty((len(keys), 2))

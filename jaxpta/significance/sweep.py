@@ -9,7 +9,8 @@ from jaxpta.devices import at_once, replicated
 from jaxpta.inference.chains import CHAINS, Chains
 from jaxpta.inference.correlation import correlation_evidence
 from jaxpta.inference.diagnostics import Estimate
-from jaxpta.inference.ratios import PROBES, Ratios, Whitener
+from jaxpta.inference.ratios import PROBES, Ratios
+from jaxpta.inference.whitening import Whitener
 from jaxpta.running import Progress, silent
 from jaxpta.significance.families import Family, Keys, random_keys
 from jaxpta.significance.pool import DrawPool, GrowingPool
@@ -25,7 +26,7 @@ _FIRST_DRAWS = 64
 # On a CPU, the most numbers in a chunk's correlation matrices, and the most skies.
 _CHUNK_NUMBERS, _CHUNK_SKIES = 5_000_000, 1024
 # A chunk's table of weights is on the host, which sets this limit for any GPU.
-_GPU_CHUNK_SKIES = 8192
+_GPU_CHUNK_SKIES = 4096
 
 
 class Scrambles(NamedTuple):
@@ -80,7 +81,7 @@ class Sweep:
         pilot.fill(np.full(PROBES, min(_FIRST_DRAWS, len(pool.draws))), pool.draws)
         pilot.check(np.arange(PROBES), 0.0)
         self._floor = pilot.scatter()
-        errors = np.max([pool.mean(pilot.log_weights(row))[1:] for row in range(PROBES)], axis=1)
+        errors = pilot.summaries(pool.means, np.arange(PROBES))[1:].max(axis=0)
         self._cheap = np.median(pilot.used * (errors / ERROR) ** 2) < _CHEAP_DRAWS
 
     def _padded(self, keys: Keys) -> Keys:
@@ -106,8 +107,8 @@ class Sweep:
             else:
                 changed, checked = ~checked, checked | True
                 approximation[changed] = table.check(np.flatnonzero(changed), self._floor)
-            for row in np.flatnonzero(changed).tolist():
-                means[:, row] = pool.mean(table.log_weights(row))
+            if changed.any():
+                means[:, changed] = table.summaries(pool.means, np.flatnonzero(changed))
             if advance:
                 advance(done := done + (1 - done) / 5)
             at_hand = table.used < len(pool.draws)

@@ -12,8 +12,8 @@ from jaxpta.inference import correlation
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import chain_error
 from jaxpta.inference.evidence import log_evidence
-from jaxpta.inference.ratios import Whitener
 from jaxpta.inference.target import Target
+from jaxpta.inference.whitening import Whitener
 from jaxpta.results.posterior import Posterior
 from tests import oracles
 

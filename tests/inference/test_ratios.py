@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import jaxpta
-from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.inference.ratios import Ratios
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.columns import log_det_by_column
 from jaxpta.likelihood.modes import Template
 from tests import oracles
@@ -60,6 +61,6 @@ def test_determinants_by_column_are_refused_where_they_miss(monkeypatch):
     array, injection = jaxpta.simulate_array(pulsars=20, log10_A=-12.5, seed=1)
     model = jaxpta.Model(array, [jaxpta.Process("hd")])
     draws, skies = np.tile(model.parameters(injection), (12, 1)), np.array([model.cross[0]] * 12)
-    right = Ratios.log_dets
-    monkeypatch.setattr(Ratios, "log_dets", lambda *arguments: right(*arguments) + 0.03)
+    right = Ratios._log_dets
+    monkeypatch.setattr(Ratios, "_log_dets", lambda *arguments: right(*arguments) + 0.03)
     assert Ratios.calibrate(Whitener(model), draws, Template(skies)).strong_modes > 400

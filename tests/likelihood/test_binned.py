@@ -6,8 +6,9 @@ import pytest
 
 import jaxpta
 from jaxpta import FreeSpectrum, Model, Process
-from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.target import Target
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 from tests import oracles
 

@@ -74,7 +74,7 @@ def test_a_pulsar_that_its_timing_model_absorbs_does_not_count():
 def test_weights_that_cannot_be_computed_fail_the_run_but_not_its_saving(
     simulation, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(Ratios, "log_dets", lambda self, draw, crosses, chosen: chosen * np.nan)
+    monkeypatch.setattr(Ratios, "_log_dets", lambda self, draw, skies, pairs: pairs.T * np.nan)
     with pytest.warns(Warning):
         result = jaxpta.detect(simulation, scrambles=40, common_bins=4)
         result.save(tmp_path)

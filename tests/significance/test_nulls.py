@@ -7,7 +7,8 @@ import scipy.linalg
 import scipy.stats
 
 import jaxpta
-from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.inference.ratios import Ratios
+from jaxpta.inference.whitening import Whitener
 from jaxpta.significance.components import components
 from jaxpta.significance.families import KINDS, Family, random_keys
 from jaxpta.significance.optimal import angle_bins

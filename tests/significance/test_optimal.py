@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import jaxpta
-from jaxpta.inference.ratios import Whitener
+from jaxpta.inference.whitening import Whitener
 from jaxpta.significance.optimal import noise_marginalised
 from tests.builders import array_of, make_pulsar, typical_values
 

@@ -5,8 +5,9 @@ from scipy.special import logsumexp
 
 import jaxpta
 from jaxpta.inference.chains import Chains
-from jaxpta.inference.ratios import Ratios, Whitener
+from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.target import Target
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 from jaxpta.significance import sweep as sweeping
 from jaxpta.significance.families import Family
@@ -56,10 +57,10 @@ def test_other_draws_in_other_chunks_scatter_as_the_errors_say(detection, monkey
 
 
 def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, monkeypatch):
-    def hopeless(self, log_weights):
-        return float(log_weights.mean()), 50.0, 50.0
+    def hopeless(self, log_weights, counts):
+        return np.array([log_weights[:, :64].mean(-1), *np.full((2, len(counts)), 50.0)])
 
-    monkeypatch.setattr(sweeping.DrawPool, "mean", hopeless)
+    monkeypatch.setattr(sweeping.DrawPool, "means", hopeless)
     keys, known = detection.scrambles.key[:2], detection.scrambles
     assert not run(detection, keys, 0, max_draws=0).passed.any()
     table = run(detection, keys, 0)

@@ -13,7 +13,8 @@ import scipy.optimize
 import scipy.stats
 
 import jaxpta
-from jaxpta.inference.ratios import PROBES, Ratios, Whitener
+from jaxpta.inference.ratios import PROBES, Ratios, every_pair
+from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 from jaxpta.running import parallel_map
 from jaxpta.significance.families import KINDS, Family, random_keys
@@ -54,14 +55,15 @@ def test_a_million_simulations_of_nanograv_follow_the_generalised_chi_squared(na
 def test_p_values_over_a_bank_of_uncorrelated_nanograv_arrays(nanograv):
     (small, model, values, theta), count, rng = nanograv, 1000, np.random.default_rng(0)
     whitener, cross = Whitener(model), np.asarray(model.cross[0])
-    exact, fixed, swept = exact_nulls(whitener(theta), cross), whitener(theta), {}
+    exact, swept = exact_nulls(whitener(theta), cross), {}
+    pairs = every_pair(np.arange(1), np.arange(1000))
     simulated = Simulator(whitener, theta[None], 20_000)(random_keys(rng, 20_000))
     families = {kind: Family.of(model, small.positions, kind) for kind in KINDS}
     # At fixed noise, a sky's determinant is the same for all data sets.
     for kind, family in families.items():
         skies = family.templates(random_keys(rng, 1000))[0]
         ratios = Ratios.calibrate(whitener, np.tile(theta, (PROBES, 1)), skies, many_skies=True)
-        swept[kind] = ratios, skies, ratios.log_dets(fixed, skies, np.arange(1000))
+        swept[kind] = ratios, skies, ratios.table(theta[None], skies, pairs[:, :0], pairs)[1][0]
     log_det = -2 * exact["ln_bf"].offset
     gain = jax.jit(lambda draw: draw.modes.quadratic_gains(Template(cross[None]), 1e-6))
 
@@ -73,7 +75,9 @@ def test_p_values_over_a_bank_of_uncorrelated_nanograv_arrays(nanograv):
         observed, pooled, nulls = np.array(observed), pool(whiten, theta[None]), []
         for kind, (ratios, skies, log_dets) in swept.items():
             rows = rng.choice(1000, 249, replace=False)
-            ln_bf = (ratios.gains_and_traces(draw, skies, rows)[0] - log_dets[rows]) / 2
+            wanted = pairs[:, rows], pairs[:, :0]
+            gains = ratios._replace(whiten=whiten).table(theta[None], skies, *wanted)[0][0]
+            ln_bf = (gains - log_dets[rows]) / 2
             nulls.append([ln_bf, null_snr(pooled, families[kind], random_keys(rng, 249), 249)])
         p = [
             [p_value(*pair).p_value for pair in zip(observed, null, strict=True)]
