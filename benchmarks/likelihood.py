@@ -1,8 +1,8 @@
 """CURN and HD likelihoods beside enterprise and discovery: `python -m benchmarks.likelihood`.
 
 All parameters are new on each call. The 36 NANOGrav pulsars of the test data have 30 red and 14
-common bins; `sizes` are simulated arrays. Either word, as an argument, chooses that part. A peer
-that cannot be imported is left out.
+common bins; `sizes` are simulated arrays. The arguments choose among `release`, `sizes`, and one
+size such as `67x14`. A peer that cannot be imported is left out. A GPU also times batches.
 """
 
 import sys
@@ -15,6 +15,7 @@ import numpy as np
 import jaxpta
 from benchmarks import peers
 from benchmarks.harness import DATA, against_the_best, show, side_by_side, timed, write_simulation
+from jaxpta.devices import on_gpu
 
 POINTS = 64
 # Pulsars and common bins.
@@ -63,11 +64,13 @@ def compare(title: str, correlation: str, files: list, bins: int = 14) -> list[l
         assert difference < 1e-5 + 1e-8 * abs(ours), f"{name}'s ln L differs by {difference}"
 
     rows = []
-    for job, times in [
-        ("ln L", side_by_side(values)),
-        ("ln L and gradient", side_by_side(gradients)),
-        ("files to first value", set_up),
-    ]:
+    jobs = {"ln L": side_by_side(values), "ln L and gradient": side_by_side(gradients)}
+    if on_gpu():
+        points = jax.device_put(draws)
+        batched = {name: jax.jit(jax.vmap(function)) for name, function in functions.items()}
+        calls = {name: lambda _, call=call: call(points) for name, call in batched.items()}
+        jobs[f"ln L, {POINTS} at once"] = side_by_side(calls)
+    for job, times in (jobs | {"files to first value": set_up}).items():
         cells = [
             f"{times[name] * 1e3:,.3f}" if name in times else "-"
             for name in ("jaxpta", "discovery", "enterprise")
@@ -86,7 +89,8 @@ if __name__ == "__main__":
     parts = sys.argv[1:] or ["release", "sizes"]
     if "release" in parts:
         both("NANOGrav", sorted((DATA / "data/ng15").glob("*.feather")))
-    for pulsars, bins in SIZES if "sizes" in parts else []:
+    chosen = [tuple(map(int, part.split("x"))) for part in parts if "x" in part]
+    for pulsars, bins in SIZES * ("sizes" in parts) + chosen:
         with tempfile.TemporaryDirectory() as folder:
             files = write_simulation(Path(folder, "data"), pulsars=pulsars, seed=2027)
             both(f"{pulsars} pulsars, {bins} bins", files, bins)

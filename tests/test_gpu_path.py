@@ -58,9 +58,10 @@ def test_samplers_and_evidences_lower_for_cuda(spectrum):
     local, shared = (np.zeros(part.shape) for part in plain.free)
     proposals = gibbs.Proposals(Mixture.prior(*local.shape), Mixture.prior(*shared.shape))
     tuning = Tuning(np.eye(shared.shape[1]), np.array(0.0), np.array(0.8))
-    start = np.zeros(2, np.uint32), chains._Position(local, shared, np.array(0.1))
+    start = chains._Position(local, shared, 0.1, 0)
     for target in (plain, Target.correlated(model, np.asarray(model.cross[0]))):
-        assert_lowers(stacked(chains._run_block), start, target, proposals, proposals, True, tuning)
+        assert_lowers(stacked(chains._draws), start, target, proposals, tuning)
+    assert_lowers(stacked(chains._jump), start, plain, proposals)
     assert_lowers(stacked(evidence._log_weights), 0, 1, plain, proposals)
 
 
@@ -161,4 +162,4 @@ def test_likelihoods_and_the_samplers_loop_move_nothing_to_the_device_unasked(de
             model.log_likelihood(np.zeros(theta.shape))
     finally:
         jax.config.update("jax_transfer_guard", "allow")
-    assert len(running) == 75
+    assert len(running) == 54

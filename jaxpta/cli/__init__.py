@@ -1,5 +1,6 @@
 """The `jaxpta` command."""
 
+import os
 import sys
 import warnings
 from collections.abc import Collection
@@ -28,7 +29,7 @@ _COMMANDS = {
         "What jaxpta reads from the data: a row for each pulsar, and plots of residuals and sky.",
     ),
     "noise": ("noise", "Fit each pulsar's white, red and DM noise, and write a noise dictionary."),
-    "compress": ("detection", "Reduce TOAs to a small file that `detect` reads."),
+    "compress": ("compression", "Reduce TOAs to a small file that `detect` reads."),
     "simulate": (
         "skies",
         "Timing data with a sky of black-hole binaries, as feather files that `detect` reads.",
@@ -70,7 +71,9 @@ def main() -> None:
     """Run a command. Bad input ends it with a message and no traceback."""
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("jaxpta"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # By default JAX keeps only what took a second to compile, and most of our programs take less.
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         application(ready=sys.argv[1:])()

@@ -1,6 +1,5 @@
-"""`jaxpta detect` and `jaxpta compress`."""
+"""`jaxpta detect`."""
 
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,6 @@ from jaxpta.cli.options import (
     Out,
     Overwrite,
     Ranges,
-    RedBins,
     Seed,
 )
 from jaxpta.cli.output import deliver, progress_bars
@@ -25,7 +23,6 @@ from jaxpta.cli.reading import Reading, with_reading
 from jaxpta.data import AnyArray
 from jaxpta.data.dictionaries import read_dictionary
 from jaxpta.data.model_file import read_model
-from jaxpta.data.processes import USUAL_BINS
 from jaxpta.data.white import white_entries
 from jaxpta.errors import InputError
 from jaxpta.files import require_writable
@@ -131,23 +128,3 @@ def detect(
             path.unlink()
         with suppress(OSError):  # it may hold files of the user's
             checkpoint.rmdir()
-
-
-@with_reading
-def compress(
-    data: Annotated[list[Path], typer.Argument(help="A data release: its folder or its files.")],
-    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
-    red_bins: RedBins = USUAL_BINS,
-    *,
-    reading: Reading,
-    model: ModelPath = None,
-    overwrite: Overwrite = False,
-) -> None:
-    require_writable([out.expanduser()], overwrite)
-    array = reading.array(data, read_model(model) if model else None)
-    with progress_bars() as progress:
-        small = jaxpta.compress(array, red_bins, progress)
-    small.save(out, overwrite)
-    for misfit in small.noise_problems:
-        print(f"Warning: {misfit}", file=sys.stderr)
-    print(f"{len(small)} pulsars, {small.bins} bins: {out}")

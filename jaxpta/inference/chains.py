@@ -20,8 +20,8 @@ from jaxpta.running import Progress, silent
 
 CHAINS = 4
 SWEEPS_PER_DRAW = 8
-# Draws of each chain in one compiled call. The length is fixed, so it compiles once.
-_BLOCK = 25
+# Draws of each chain in one compiled call, and in one block of tuning.
+_CALL, _BLOCK = 3, 25
 _TUNING_BLOCKS = (1, 1, 1, 2)
 # A dense metric, and a mixture in many dimensions, need more.
 _GRADIENT_TUNING_BLOCKS = (1, 1, 2, 4)
@@ -32,31 +32,29 @@ MIN_EFFECTIVE_SIZE = 400
 
 
 class _Position(NamedTuple):
-    """Of one chain, or with a leading axis of all."""
+    """Of one chain, or with a leading axis of all. Each call takes the next `seed`."""
 
     local: Any
     shared: Any
     step_size: Any
+    seed: Any
 
 
 @rowwise
-def _run_block(
-    state: tuple[Array, _Position],
-    target: Target,
-    proposals: gibbs.Proposals,
-    wide: gibbs.Proposals,
-    jumping: Array,
-    tuning: Tuning,
-) -> tuple[tuple[Array, _Position], tuple[Array, ...]]:
-    def draw(position: _Position, given: tuple) -> tuple[_Position, tuple]:
-        (local, shared, step_size), (key, jumps) = position, given
-        keys = jax.random.split(key, SWEEPS_PER_DRAW + 2)
+def _jump(position: _Position, target: Target, wide: gibbs.Proposals) -> _Position:
+    """A program of its own, since it takes as long to compile as `_draws` and few runs need it."""
+    local, shared, step_size, seed = position
+    moved = gibbs.jump(jax.random.key(seed), local, shared, target.log_likelihoods, wide)
+    return _Position(*moved, step_size, seed + 1)
+
+
+@rowwise
+def _draws(
+    position: _Position, target: Target, proposals: gibbs.Proposals, tuning: Tuning
+) -> tuple[_Position, tuple[Array, ...]]:
+    def draw(state: tuple, keys: Array) -> tuple[tuple, tuple]:
+        local, shared, step_size = state
         latent = target.draw_latent(keys[0], local, shared)
-        log_likelihoods = partial(target.log_likelihoods, latent=latent)
-        # Only a target without cross terms ever jumps, and its first key is unused.
-        if latent is None:
-            jump = partial(gibbs.jump, keys[0], local, shared, log_likelihoods, wide)
-            local, shared = lax.cond(jumps, jump, lambda: (local, shared))
 
         def sweeps(log_likelihoods: gibbs.LogLikelihoods, moves_shared: bool) -> gibbs.GibbsState:
             kernel = gibbs.build_kernel(log_likelihoods, proposals, moves_shared)
@@ -73,35 +71,37 @@ def _run_block(
             else:
                 shared = redraw_bins(*state)
         else:
-            local, shared, _ = sweeps(log_likelihoods, moves_shared=True)
+            both = partial(target.log_likelihoods, latent=latent)
+            local, shared, _ = sweeps(both, moves_shared=True)
         kept = local, shared, target.values(local, shared), gradient, divergent
-        return _Position(local, shared, step_size), kept
+        return (local, shared, step_size), kept
 
-    keys = jax.random.split(jax.random.wrap_key_data(state[0], impl="threefry2x32"), _BLOCK + 1)
-    position, kept = lax.scan(draw, state[1], (keys[1:], jumping & (np.arange(_BLOCK) % 3 == 0)))
-    return (jax.random.key_data(keys[0]), position), kept
+    keys = jax.random.split(jax.random.key(position.seed), (_CALL, SWEEPS_PER_DRAW + 2))
+    state, kept = lax.scan(draw, position[:3], keys)
+    return _Position(*state, position.seed + 1), kept
 
 
 class Chains:
     """Chains on one target. They start from the prior, or from where the chains `like` are.
 
-    With a `rival`, proposals for a second mode, every third draw starts with a `gibbs.jump`.
+    With a `rival`, proposals for a second mode, every third draw starts with a `gibbs.jump`. Only
+    a target without cross terms may have one.
     """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
         self.target = target
         local, shared = (part.shape for part in target.free)
-        self._keys = np.transpose(np.divmod(rng.integers(2**63, size=CHAINS), 2**32)).astype("u4")
-        starts = [(rng.normal(size=local), rng.normal(size=shared), 0.1) for _ in range(CHAINS)]
-        self._positions = _Position(*map(np.array, zip(*starts, strict=True)))
+        starts = (rng.normal(size=(CHAINS, *shape)) for shape in (local, shared))
+        seeds = rng.integers(2**62, size=CHAINS)
+        self._positions = _Position(*starts, np.full(CHAINS, 0.1), seeds)  # type: ignore[call-arg]
         self.proposals = gibbs.Proposals(Mixture.prior(*local), Mixture.prior(*shared))
         self.rival: gibbs.Proposals | None = None
         self._metric: np.ndarray = np.eye(shared[1])
         self._acceptance = _ACCEPTANCES[0]
         if like is not None:
-            self._positions, self.proposals = like._positions, like.proposals
+            self._positions, self.proposals = like._positions._replace(seed=seeds), like.proposals
             self._metric, self._acceptance = like._metric, like._acceptance
-        self._blocks: list[tuple[np.ndarray, ...]] = []
+        self._blocks: list[list[np.ndarray]] = []
 
     def _stacked(self, field: int) -> np.ndarray:
         return np.concatenate([block[field] for block in self._blocks], axis=1)
@@ -117,24 +117,25 @@ class Chains:
 
     def __len__(self) -> int:
         """The number of draws in each chain."""
-        return _BLOCK * len(self._blocks)
+        return sum(block[0].shape[1] for block in self._blocks)
 
     def extend(self, draws: int, gain: float = 0.0) -> None:
         """Add at least `draws` to each chain. A Hamiltonian step adapts at the rate `gain`."""
 
-        def run(state: tuple) -> tuple[tuple, list]:
-            state, blocks = jax.device_put(state), []
-            for _ in range(-(-draws // _BLOCK)):
-                state, block = _run_block(state, *arguments)
-                blocks.append(block)
-            return state, blocks
+        def run(position: _Position) -> tuple[_Position, list[np.ndarray]]:
+            position, calls = jax.device_put(position), []
+            for _ in range(-(-draws // _CALL)):
+                if wide is not None:
+                    position = _jump(position, self.target, wide)
+                position, kept = _draws(position, self.target, self.proposals, tuning)
+                calls.append(kept)
+            axis, columns = position.seed.ndim, zip(*jax.device_get(calls), strict=True)
+            return position, [np.concatenate(column, axis) for column in columns]
 
-        wide = gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival or self.proposals))
-        tuning = Tuning(self._metric, np.array(gain), np.array(self._acceptance))
-        settings = jax.device_put((np.array(self.rival is not None), tuning))
-        arguments = self.target, self.proposals, wide, *settings
-        state, blocks = map_rows(run, (self._keys, self._positions), CHAINS)
-        (self._keys, self._positions), self._blocks = state, self._blocks + blocks
+        wide = self.rival and gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival))
+        tuning = jax.device_put(Tuning(self._metric, np.array(gain), np.array(self._acceptance)))
+        self._positions, block = map_rows(run, self._positions, CHAINS)
+        self._blocks.append(block)
 
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:
         """Mixtures fitted to the draws so far."""

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array
 
 from jaxpta.devices import at_once, map_rows, rowwise
 from jaxpta.inference.diagnostics import Estimate, log_mean, tail_error
@@ -31,15 +31,14 @@ def _log_weights(
     seed: Array, repeats: Array, target: Target, proposals: Proposals
 ) -> tuple[Array, Array]:
     """For one draw of the shared variables: ln of its weight, and the variance of that."""
-    shared_key, local_key = jax.random.split(jax.random.key(seed))
-    (shared,) = proposals.shared.sample(shared_key, 1)
+    (shared,) = proposals.shared.sample(jax.random.key(seed - 1), 1)
     log_likelihoods = target.given_shared(shared)
 
     def log_weight(local: Array) -> Array:
         return log_likelihoods(local) + proposals.local.log_prior_ratio(local)
 
     def add(repeat: Array, sums: Array) -> Array:
-        key: PRNGKeyArray = jax.random.fold_in(local_key, repeat)
+        key = jax.random.key(seed + repeat)
         weights = lax.map(log_weight, proposals.local.sample(key, _INNER))
         return jnp.logaddexp(sums, jax.nn.logsumexp(jnp.stack([weights, 2 * weights]), axis=1))
 
@@ -58,7 +57,7 @@ def _weighed(
     target: Target, proposals: Proposals, rng: np.random.Generator, count: int, repeats: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """`_log_weights` of so many new draws."""
-    seeds, size = rng.integers(2**63, size=count), at_once(1, target.model.working_bytes, _OUTER)
+    seeds, size = rng.integers(2**62, size=count), at_once(1, target.model.working_bytes, _OUTER)
     return map_rows(lambda seed: _log_weights(seed, repeats, target, proposals), seeds, size)
 
 

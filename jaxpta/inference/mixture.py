@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
 _FITTED = 5
@@ -100,8 +101,11 @@ class Mixture(NamedTuple):
     def sample(self, key: PRNGKeyArray, count: int) -> Float[Array, "count batch dim"]:
         """Draws that are stratified over the components."""
         batch, _, dimensions = self.means.shape
-        level_key, normal_key = jax.random.split(key)
-        levels = (jnp.arange(count)[:, None] + jax.random.uniform(level_key, (batch,))) / count
-        normal = jax.random.normal(normal_key, (count, batch, dimensions))
+        # One call for all random numbers, since each call is slow to compile.
+        uniform = jax.random.uniform(key, (count, batch, 1 + dimensions), minval=1e-300)
+        levels, normal = (
+            (jnp.arange(count)[:, None] + uniform[0, :, 0]) / count,
+            ndtri(uniform[..., 1:]),
+        )
         means, offsets = jax.vmap(self.parts)(levels, normal)
         return means + offsets

@@ -1,9 +1,6 @@
 """Whole analyses: one call, one result."""
 
-from jaxpta.pipelines.astrophysics import fit_astro
-from jaxpta.pipelines.detection import detect
-from jaxpta.pipelines.noise import fit_noise
-from jaxpta.pipelines.significance import null_distribution
-from jaxpta.pipelines.study import run_study
+import lazy_loader
 
-__all__ = ["detect", "fit_astro", "fit_noise", "null_distribution", "run_study"]
+# A command imports only what it uses. The names are in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

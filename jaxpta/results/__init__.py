@@ -1,10 +1,6 @@
 """Result objects, their files, their plots and the report."""
 
-from jaxpta.results.astro import AstroFit
-from jaxpta.results.detection import Detection
-from jaxpta.results.noise import NoiseFit
-from jaxpta.results.significance import Significance
-from jaxpta.results.storage import open_result
-from jaxpta.results.study import Study
+import lazy_loader
 
-__all__ = ["AstroFit", "Detection", "NoiseFit", "Significance", "Study", "open_result"]
+# A command imports only what it uses. The names are in `__init__.pyi`.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
