@@ -103,9 +103,6 @@ class Mixture(NamedTuple):
         batch, _, dimensions = self.means.shape
         # One call for all random numbers, since each call is slow to compile.
         uniform = jax.random.uniform(key, (count, batch, 1 + dimensions), minval=1e-300)
-        levels, normal = (
-            (jnp.arange(count)[:, None] + uniform[0, :, 0]) / count,
-            ndtri(uniform[..., 1:]),
-        )
-        means, offsets = jax.vmap(self.parts)(levels, normal)
+        levels = (jnp.arange(count)[:, None] + uniform[0, :, 0]) / count
+        means, offsets = jax.vmap(self.parts)(levels, ndtri(uniform[..., 1:]))
         return means + offsets
