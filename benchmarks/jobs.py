@@ -64,6 +64,7 @@ JOBS = {
     **{f"{count}-pulsars": search(pulsars=count) for count in (5, 20, 67, 200)},
     **{f"{count}-bins": search(bins=count) for count in (5, 60)},
     "weak": search(log10_A=-16),
+    "200-weak": search(pulsars=200, log10_A=-16),
     "loud": search(log10_A=-13.5),
     **{f"{count}-scrambles": search(scrambles=count) for count in (100, 100_000)},
     "significance": Job(

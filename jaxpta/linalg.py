@@ -61,6 +61,16 @@ def _invert_triangle(factor: Array) -> Array:
     return jnp.block([[first, jnp.zeros_like(corner.T)], [corner, last]])
 
 
+def _gram_of_triangle(lower: Array) -> Array:
+    """`L'L` by halves, which skips the zeros: a third of the arithmetic."""
+    half = lower.shape[-1] // 2
+    if 2 * half <= _LARGE_SOLVE:
+        return lower.mT @ lower
+    left, last = lower[..., half:, :half].mT, lower[..., half:, half:]
+    first, corner = _gram_of_triangle(lower[..., :half, :half]) + left @ left.mT, left @ last
+    return jnp.block([[first, corner], [corner.mT, _gram_of_triangle(last)]])
+
+
 @partial(_over_batches, unroll=4)
 def _inverse_factor(matrix: Array) -> Array:
     return _invert_triangle(_cholesky(matrix))
@@ -165,6 +175,6 @@ def _(
     values = (whitened**2).sum(-1), log_det
     changes = (
         (solved * (2 * d_vector - (d_matrix * solved[..., None, :]).sum(-1))).sum(-1),
-        ((inverse.mT @ inverse) * d_matrix).sum((-2, -1)),
+        (_gram_of_triangle(inverse) * d_matrix).sum((-2, -1)),
     )
     return values, changes
