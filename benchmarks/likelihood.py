@@ -5,7 +5,6 @@ common bins; `sizes` are simulated arrays. The arguments choose among `release`,
 size such as `67x14`. A peer that cannot be imported is left out. A GPU also times batches.
 """
 
-import os
 import sys
 import tempfile
 from pathlib import Path

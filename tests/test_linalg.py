@@ -39,6 +39,13 @@ def test_closed_form_derivatives_match_finite_differences_to_second_order():
     check_grads(everything, problem(2, 4), order=2)
 
 
+def test_the_gradient_of_a_large_determinant_is_the_inverse():
+    excess, vector = problem(301)
+    slopes = jax.jit(jax.grad(lambda excess: quadratic_and_log_det(excess, vector)[1]))
+    expected = np.linalg.inv(excess + np.eye(301))
+    np.testing.assert_allclose(slopes(with_spare(excess, 2))[:-1, :-1], expected, atol=1e-12)
+
+
 def test_a_matrix_that_is_not_positive_definite_gives_nan():
     assert np.isnan(quadratic_and_log_det(with_spare(-2 * jnp.eye(3), 2), jnp.ones(3))[1])
 

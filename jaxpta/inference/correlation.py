@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpta.inference.chains import MIN_EFFECTIVE_SIZE, Chains
-from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, pareto_k, tail_error
+from jaxpta.inference.diagnostics import (
+    Estimate,
+    chain_error,
+    log_mean,
+    pareto_k,
+    smoothed,
+    tail_error,
+)
 from jaxpta.inference.ratios import PROBES, Ratios
 from jaxpta.inference.target import Target
 from jaxpta.inference.whitening import Whitener
@@ -119,9 +126,9 @@ def correlation_evidence(
                 break
             scatter = min(scatter, max(rung.log_weights[1].std() for rung in rungs)) / 2
     progress(stage, 1.0)
-    top = rungs[-1]
-    k = pareto_k(direct.log_weights[1])
-    return CorrelationEvidence(estimate, top.draws, top.log_weights[1], steps, k, spread, passed)
+    top, k = rungs[-1], pareto_k(direct.log_weights[1])
+    weights = smoothed(top.log_weights[1])
+    return CorrelationEvidence(estimate, top.draws, weights, steps, k, spread, passed)
 
 
 def _ladder(

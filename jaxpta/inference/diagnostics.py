@@ -66,25 +66,48 @@ def r_hat_and_size(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return r_hat, effective_size(bulk)
 
 
-def pareto_k(log_weights: np.ndarray) -> float:
-    """Shape of a generalised Pareto fit to the largest weights. Above 0.7 their mean is unreliable.
+def _pareto_tail(log_weights: np.ndarray) -> tuple[float, float, np.ndarray]:
+    """A generalised Pareto fit to the largest weights, the top one being 1.
 
+    Its shape and scale, and the flat places of its threshold and of those weights, in rising order.
     The fit of Zhang & Stephens (2009), as Vehtari et al. (2024) use it.
     """
-    ordered = np.sort(log_weights, axis=None)
-    count = int(min(len(ordered) / 5, 3 * np.sqrt(len(ordered))))
-    weights = np.exp(ordered[-count - 1 :] - ordered[-1])
+    count = int(min(log_weights.size / 5, 3 * np.sqrt(log_weights.size)))
+    places = np.argsort(log_weights, axis=None)[-count - 1 :]
+    weights = np.exp(log_weights.flat[places] - log_weights.flat[places[-1]])
     excess = weights[1:] - weights[0]
     quartile = excess[int(count / 4 + 0.5) - 1]
     if excess[-1] < 1e-9:
-        return -np.inf
+        return -np.inf, 0.0, places
     if not quartile > 1e-100:
-        return np.inf
+        return np.inf, 0.0, places
     grid = np.arange(1, 31 + int(np.sqrt(count)))
     rates = 1 / excess[-1] + (1 - np.sqrt(len(grid) / (grid - 0.5))) / (3 * quartile)
     shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
     rate = rates @ scipy.special.softmax(count * (np.log(-rates / shapes) - shapes - 1))
-    return float((count * np.log1p(-rate * excess).mean() + 10 * 0.5) / (count + 10))
+    shape = np.log1p(-rate * excess).mean()
+    return float((count * shape + 10 * 0.5) / (count + 10)), float(-shape / rate), places
+
+
+def pareto_k(log_weights: np.ndarray) -> float:
+    """The shape of the weights' tail. Above 0.7 their mean is unreliable."""
+    return _pareto_tail(log_weights)[0]
+
+
+def smoothed(log_weights: np.ndarray) -> np.ndarray:
+    """With the largest at the quantiles of their fitted tail (Vehtari et al. 2024).
+
+    That shrinks the bump that one lucky draw can put into a weighted posterior.
+    """
+    shape, scale, places = _pareto_tail(log_weights)
+    if not scale > 0:
+        return log_weights
+    threshold, top = log_weights.flat[places[[0, -1]]]
+    levels = (np.arange(len(places) - 1) + 0.5) / (len(places) - 1)
+    weights = scipy.stats.genpareto.ppf(levels, shape, np.exp(threshold - top), scale)
+    result = log_weights.copy()
+    result.flat[places[1:]] = top + np.log(np.minimum(weights, 1.0))
+    return result
 
 
 def log_mean(log_weights: np.ndarray) -> tuple[float, np.ndarray]:

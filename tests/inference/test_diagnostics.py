@@ -9,6 +9,7 @@ from jaxpta.inference.diagnostics import (
     log_mean,
     pareto_k,
     r_hat_and_size,
+    smoothed,
     tail_error,
 )
 
@@ -61,3 +62,14 @@ def test_the_tail_error_covers_what_heavy_weights_miss():
     assert np.mean(abs(misses) < 2 * plain, where=heavy) < 0.75
     assert np.mean(abs(misses) < 2 * np.hypot(plain, tails), where=heavy) > 0.9
     assert tail_error(0.3 * samples[0]) == 0
+
+
+def test_smoothing_keeps_a_regular_tail_and_halves_the_harm_of_a_lucky_draw():
+    """Weights of 1.8 z move a standard normal z to a mean of 1.8."""
+    z = scipy.stats.norm.ppf((np.arange(4000) + 0.5) / 4000).reshape(4, -1)
+    np.testing.assert_allclose(smoothed(1.8 * z), 1.8 * z, rtol=0, atol=0.2)
+    lucky = 1.8 * z
+    lucky[0, 0] = 8.0  # at z = -3.7, with an eighth of all the weight
+    raw, smooth = (log_mean(weights)[1] for weights in (lucky, smoothed(lucky)))
+    assert abs(np.mean(smooth * z) - 1.8) < abs(np.mean(raw * z) - 1.8) / 2
+    np.testing.assert_array_equal(smoothed(np.zeros((4, 50))), 0)
