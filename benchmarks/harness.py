@@ -78,7 +78,7 @@ def timed(function, *args, **kwargs):
 
 def show(title: str, columns: list[str], rows: list[list[str]]) -> None:
     machine = (
-        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}, "
+        f"{os.process_cpu_count()} cores, {jax.devices()[0].device_kind}, "
         f"Python {platform.python_version()}, jax {jax.__version__}"
     )
     table = Table(*columns, title=title, caption=machine)

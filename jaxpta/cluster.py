@@ -8,12 +8,12 @@ from importlib.metadata import version
 from typing import Any
 
 from jaxpta.errors import InputError
-from jaxpta.running import Item, Result, as_worker, parallel_map, single_threaded_blas
+from jaxpta.running import as_worker, parallel_map, single_threaded_blas
 
 _CONNECT_SECONDS = 20
 
 
-def run_tasks(
+def run_tasks[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     finished: Callable[[Item, Result], None],

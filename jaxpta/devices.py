@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxpta.running import parallel_map, worker_jit
-
-Tree = TypeVar("Tree")
 
 # A list that can never be longer than this stays on one device.
 _FEWEST_TO_SHARE = 16
@@ -73,7 +71,7 @@ def _mesh(capacity: int) -> Mesh | None:
     return Mesh(devices, ("row",)) if len(devices) > 1 and capacity >= _FEWEST_TO_SHARE else None
 
 
-def replicated(tree: Tree, capacity: int) -> Tree:
+def replicated[Tree](tree: Tree, capacity: int) -> Tree:
     """A copy on each device that `over_rows` uses at this `capacity`, to save one at every call."""
     mesh = _mesh(capacity)
     return jax.device_put(tree, mesh and NamedSharding(mesh, PartitionSpec()))

@@ -6,7 +6,6 @@ wrapping round, for half a turn. A rank-one update is then a single elementwise 
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +17,6 @@ Packed = Float[Array, "n half *batch"]
 # Rows taken in one pass over the matrices. More would spill the registers.
 _RANK = 4
 
-_State = TypeVar("_State")
 _at = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 
 
@@ -56,7 +54,7 @@ def outer(vectors: Float[Array, " n *batch"]) -> Packed:
     return vectors[:, None] * _take(vectors, _indices(len(vectors))[1])
 
 
-def _over_rows(step: Callable[[Sequence, _State], _State], size: int, state: _State) -> _State:
+def _over_rows[State](step: Callable[[Sequence, State], State], size: int, state: State) -> State:
     """Give `step` the row numbers, a few at a time. The compiled code does not grow with `size`."""
     passes, rest = divmod(size, _RANK)
     state = lax.fori_loop(

@@ -111,7 +111,7 @@ def as_prior(name: str, given: Any) -> Prior:
             raise TypeError
         else:
             prior = Uniform(*map(float, given))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"The prior of {name} must be a pair (low, high), a number, or one of "
             f"jaxpta.priors.{', '.join(KINDS)}; not {given!r}."
@@ -135,7 +135,7 @@ class JointPrior:
     places: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, priors: Sequence[Prior]) -> "JointPrior":
+    def of(cls, priors: Sequence[Prior]) -> JointPrior:
         stacks, places = [], []
         for kind in KINDS.values():
             if indices := [index for index, prior in enumerate(priors) if type(prior) is kind]:

@@ -1,21 +1,17 @@
 """What long jobs share: spreading work over the cores, and reporting progress."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial, wraps
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 Progress = Callable[[str, float], None]
 """Told the name of a stage and the fraction of it that is done."""
@@ -63,13 +59,15 @@ def worker_jit(function: Callable, **options: Any) -> Callable:
     return jax.jit(traced, compiler_options=flags, **options)
 
 
-def as_worker(function: Callable[[Item], Result], item: Item) -> Result:
+def as_worker[Item, Result](function: Callable[[Item], Result], item: Item) -> Result:
     """Call `function` on a thread that has one core: from now on, its `parallel_map` is serial."""
     _thread.is_worker = True
     return jax.block_until_ready(function(item))
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """`function` of each item, in order, with one thread for each core.
 
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
@@ -79,6 +77,5 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if getattr(_thread, "is_worker", False):
         return list(map(call, items))
     # On a shared cluster node, a job may use only some of the cores.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    with single_threaded_blas(), ThreadPoolExecutor(cores) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(os.process_cpu_count()) as pool:
         return list(pool.map(call, items))

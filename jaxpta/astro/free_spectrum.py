@@ -33,7 +33,7 @@ class SpectrumPosterior(NamedTuple):
     @classmethod
     def of(
         cls, frequencies: Bins, points: np.ndarray, weights: np.ndarray, edges: tuple[float, float]
-    ) -> "SpectrumPosterior":
+    ) -> SpectrumPosterior:
         """From a row of weighted `log10_rho` for each bin, whose prior has these `edges`."""
         borders = np.linspace(*edges, max(8, round((edges[1] - edges[0]) / _STEP)))
         grid, rows = (borders[1:] + borders[:-1]) / 2, []
@@ -49,7 +49,7 @@ class SpectrumPosterior(NamedTuple):
             rows.append(np.log(kernel @ counts / kernel.sum(1) / counts.mean() + _FLOOR))
         return cls(frequencies, grid, np.array(rows), float(1 / (frequencies[0] * YEAR)))
 
-    def checked(self) -> "SpectrumPosterior":
+    def checked(self) -> SpectrumPosterior:
         check_frequencies(self.frequencies, self.drop_span_yr)
         return self
 

@@ -54,7 +54,7 @@ class Pairs(NamedTuple):
     weights: Float[Array, " pair"]
 
     @classmethod
-    def of(cls, p: Parameters, physics: Physics, grid: Grid) -> "Pairs":
+    def of(cls, p: Parameters, physics: Physics, grid: Grid) -> Pairs:
         require_float64()
         time = partial(_merger_time, p, physics)
         log_ratio, ratio_weights = _legendre(*delay.live_ratios(time), grid.ratios)

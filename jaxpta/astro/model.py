@@ -33,7 +33,7 @@ class _Scores(Distribution):
 def sample_parameters(prior: Prior) -> Parameters:
     """Inside a NumPyro model: the site `scores`, and a deterministic site for each parameter."""
     parameters = prior.from_scores(numpyro.sample("scores", _Scores(prior)))[0]
-    return Parameters(*map(numpyro.deterministic, NAMES, parameters))
+    return Parameters(*map(numpyro.deterministic, NAMES, parameters, strict=True))
 
 
 def numpyro_model(observation: Observation, prior: Prior, physics: Physics = PAPER) -> Parameters:

@@ -36,7 +36,7 @@ class MeasuredSpectrum(NamedTuple):
     errors: Bins
     drop_span_yr: float | None
 
-    def checked(self) -> "MeasuredSpectrum":
+    def checked(self) -> MeasuredSpectrum:
         frequencies, strain = _checked(self)
         errors = np.asarray(self.errors, dtype=float)
         if errors.shape != strain.shape or not ((errors > 1e-6) & (errors < 100)).all():
@@ -68,7 +68,7 @@ class UpperLimit(NamedTuple):
     def drop_span_yr(self) -> None:
         return None
 
-    def checked(self) -> "UpperLimit":
+    def checked(self) -> UpperLimit:
         return UpperLimit(*_checked(self))
 
     def log_likelihood(self, parameters: Parameters, physics: Physics = PAPER) -> Array:

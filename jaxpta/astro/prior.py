@@ -62,7 +62,7 @@ class Prior(NamedTuple):
     high: Float[Array | np.ndarray, "18"]
 
     @classmethod
-    def named(cls, name: str = "standard", ranges: Mapping[str, Any] | None = None) -> "Prior":
+    def named(cls, name: str = "standard", ranges: Mapping[str, Any] | None = None) -> Prior:
         """ "standard" or "extended". `ranges` gives parameters another range, or a fixed value."""
         if name not in RANGES:
             raise InputError(f"The prior must be standard or extended, not {name!r}.")

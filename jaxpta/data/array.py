@@ -42,7 +42,7 @@ class PulsarArray:
         require_distinct(self.names, self.positions, [entry.label for entry in self.entries])
 
     @classmethod
-    def from_pulsars(cls, pulsars: Iterable[Any], convention: str | None = None) -> "PulsarArray":
+    def from_pulsars(cls, pulsars: Iterable[Any], convention: str | None = None) -> PulsarArray:
         """An array of pulsars that are already in memory: ours, enterprise's or PINT's."""
 
         def entry(pulsar: Pulsar) -> Entry:
@@ -73,7 +73,7 @@ class PulsarArray:
 
     def select(
         self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None
-    ) -> "PulsarArray":
+    ) -> PulsarArray:
         """The named pulsars, and the TOAs from `mjd[0]` to `mjd[1]` inclusive.
 
         Pulsars with no TOA in that range are left out. The span, and with it the frequencies of a
@@ -91,7 +91,7 @@ class PulsarArray:
                 raise InputError(f"No pulsar has a TOA in the range mjd={mjd}.")
         return replace(self, entries=entries, window=window)
 
-    def with_model(self, model: ModelSource | ModelFile) -> "PulsarArray":
+    def with_model(self, model: ModelSource | ModelFile) -> PulsarArray:
         """With the convention and the pulsars' processes of a TOML file, or of its tables."""
         model = read_model(model)
         if len({model.convention, self.convention} - {None}) > 1:
@@ -102,7 +102,7 @@ class PulsarArray:
             indices_of([*model.pulsars, *self.names], self.names)
         return replace(self, model=model, convention=model.convention or self.convention)
 
-    def with_dictionary(self, noise: Mapping[str, Any]) -> "PulsarArray":
+    def with_dictionary(self, noise: Mapping[str, Any]) -> PulsarArray:
         """With this noise dictionary in place of the pulsars' own."""
 
         def changed(entry: Entry) -> Entry:

@@ -41,7 +41,9 @@ class BinnedArray:
             raise InputError(
                 f"cadence is {self.cadence:g}. It must be in seconds: a week is 604800."
             )
-        positions = np.array(list(map(unit_vector, self.positions, names))).reshape(-1, 3)
+        positions = np.array(list(map(unit_vector, self.positions, names, strict=True))).reshape(
+            -1, 3
+        )
         require_distinct(names, positions, names)
         for name, row in zip(names, residuals, strict=True):
             if len(bad := np.flatnonzero(~np.isfinite(row))):
@@ -87,7 +89,7 @@ class BinnedArray:
         transform = np.fft.rfft(self.residuals)[:, 1:] * self._scales
         return np.stack([-transform.imag, transform.real], axis=-1).reshape(len(self), -1)
 
-    def with_coefficients(self, coefficients: np.ndarray) -> "BinnedArray":
+    def with_coefficients(self, coefficients: np.ndarray) -> BinnedArray:
         """The same pulsars and times, with the residuals that have these `coefficients`."""
         transform = (coefficients[:, 1::2] - 1j * coefficients[:, ::2]) / self._scales
         residuals = np.fft.irfft(np.pad(transform, ((0, 0), (1, 0))), self.samples)
@@ -95,7 +97,7 @@ class BinnedArray:
 
     def select(
         self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None
-    ) -> "BinnedArray":
+    ) -> BinnedArray:
         """The named pulsars."""
         if mjd is not None:
             raise InputError("Evenly sampled residuals have no dates, so mjd cannot select them.")

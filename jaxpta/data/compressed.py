@@ -59,7 +59,7 @@ class CompressedArray:
         processes = [own._asdict() for own in self.processes]
         return json.dumps({"bins": self.bins, "processes": processes}, default=int)
 
-    def with_layout(self, text: str) -> "CompressedArray":
+    def with_layout(self, text: str) -> CompressedArray:
         """The inverse of `layout`."""
         bins, processes = map(json.loads(text).get, ("bins", "processes"))
         array = replace(self, processes=tuple(map(OwnNoise.from_plain, processes)), bins=bins)
@@ -79,7 +79,7 @@ class CompressedArray:
 
     def select(
         self, pulsars: Sequence[str] | None = None, mjd: tuple[float, float] | None = None
-    ) -> "CompressedArray":
+    ) -> CompressedArray:
         """The named pulsars. The span and the frequencies stay those of the whole array."""
         if mjd is not None:
             raise InputError("A compressed array has no TOAs: select by mjd before compressing.")

@@ -39,7 +39,7 @@ class Dip(NamedTuple):
         decay = np.exp(-np.abs(elapsed) / 10**self.log10_days) * (elapsed >= 0)
         return -(10**self.log10_amplitude) * decay * _chromatic(pulsar, self.index)
 
-    def checked(self, label: str) -> "Dip":
+    def checked(self, label: str) -> Dip:
         ranges = (0, 1e6), (-12, -2), (-3, 5), (-10, 10)
         for (name, value), (low, high) in zip(self._asdict().items(), ranges, strict=True):
             require_between(f"{label}: a dip's {name}", value, low, high)
@@ -104,7 +104,7 @@ class OwnNoise(NamedTuple):
         return "; ".join(parts) or "white noise only"
 
     @classmethod
-    def from_plain(cls, fields: Mapping[str, Any]) -> "OwnNoise":
+    def from_plain(cls, fields: Mapping[str, Any]) -> OwnNoise:
         """The inverse of `_asdict`, after a trip through JSON."""
         return cls(**fields)._replace(dips=tuple(Dip(*dip) for dip in fields["dips"]))
 

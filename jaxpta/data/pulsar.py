@@ -48,7 +48,7 @@ class Pulsar:
         names = "toas", "residuals", "errors", "backends", "design", "radio_frequencies"
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
-    def select(self, rows: np.ndarray) -> "Pulsar":
+    def select(self, rows: np.ndarray) -> Pulsar:
         """The pulsar with only these TOAs."""
         return replace(self, **{name: values[rows] for name, values in self._columns().items()})
 

@@ -23,7 +23,7 @@ class Toa(NamedTuple):
     site: str
     flags: tuple[tuple[str, str], ...] = ()
 
-    def flagged(self, **flags: object) -> "Toa":
+    def flagged(self, **flags: object) -> Toa:
         """With those of these flags too whose value is not zero or empty."""
         more = ((key, str(value)) for key, value in flags.items() if value)
         return self._replace(flags=(*self.flags, *more))

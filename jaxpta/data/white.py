@@ -34,7 +34,7 @@ class WhiteNoise(NamedTuple):
     ecorr: np.ndarray
     ecorr_group: np.ndarray
 
-    def select(self, rows: np.ndarray) -> "WhiteNoise":
+    def select(self, rows: np.ndarray) -> WhiteNoise:
         return WhiteNoise(*(column[rows] for column in self))
 
     def variances(self, errors: np.ndarray) -> np.ndarray:
@@ -176,7 +176,7 @@ def _covered(backend: str | None, backends: list[str]) -> np.ndarray:
 def _value(pulsar: Pulsar, key: str, value: Any, term: str) -> float:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if term == "efac" and 0 < number < math.inf and not isinstance(value, bool):
         return number

@@ -88,7 +88,7 @@ class Chains:
     a target without cross terms may have one.
     """
 
-    def __init__(self, target: Target, rng: np.random.Generator, like: "Chains | None" = None):
+    def __init__(self, target: Target, rng: np.random.Generator, like: Chains | None = None):
         self.target = target
         local, shared = (part.shape for part in target.free)
         starts = (rng.normal(size=(CHAINS, *shape)) for shape in (local, shared))
@@ -132,7 +132,9 @@ class Chains:
             axis, columns = position.seed.ndim, zip(*jax.device_get(calls), strict=True)
             return position, [np.concatenate(column, axis) for column in columns]
 
-        wide = self.rival and gibbs.Proposals(*map(Mixture.blended, self.proposals, self.rival))
+        wide = self.rival and gibbs.Proposals(
+            *map(Mixture.blended, self.proposals, self.rival, strict=True)
+        )
         tuning = jax.device_put(Tuning(self._metric, np.array(gain), np.array(self._acceptance)))
         self._positions, block = map_rows(run, self._positions, CHAINS)
         self._blocks.append(block)
@@ -140,12 +142,14 @@ class Chains:
     def fitted(self, prior_weight: float = 0.05) -> gibbs.Proposals:
         """Mixtures fitted to the draws so far."""
         pooled = (np.concatenate(self._stacked(field)) for field in (0, 1))
-        return gibbs.Proposals(*map(Mixture.fit, pooled, [prior_weight] * 2, self.target.free))
+        return gibbs.Proposals(
+            *map(Mixture.fit, pooled, [prior_weight] * 2, self.target.free, strict=True)
+        )
 
     def refit(self) -> None:
         self.proposals = self.fitted()
 
-    def tune(self) -> "Chains":
+    def tune(self) -> Chains:
         """Warm up, refitting the proposals several times. Those draws are dropped."""
         for blocks in _GRADIENT_TUNING_BLOCKS if self.target.needs_gradients else _TUNING_BLOCKS:
             self._blocks = []

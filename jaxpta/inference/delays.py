@@ -31,7 +31,7 @@ class _Rule(NamedTuple):
     log_weights: np.ndarray
 
     @classmethod
-    def of(cls, prior: Prior, count: int) -> "_Rule":
+    def of(cls, prior: Prior, count: int) -> _Rule:
         """The midpoint rule, which is very accurate for a smooth peak."""
         if isinstance(prior, Fixed):
             return cls(np.array([prior.value]), np.zeros(1))
@@ -77,7 +77,7 @@ class SharedDelay(NamedTuple):
     extra: int = 0
 
     @classmethod
-    def power_law(cls, model: Model, array: CompressedArray, loadings: np.ndarray) -> "SharedDelay":
+    def power_law(cls, model: Model, array: CompressedArray, loadings: np.ndarray) -> SharedDelay:
         """With the bins and priors of the common process, and correlations `loadings loadings'`."""
         priors, bins = model.priors, model.common_bins
         amplitudes = _Rule.of(priors["gw_log10_A"], _AMPLITUDES)
@@ -89,7 +89,7 @@ class SharedDelay(NamedTuple):
         return cls(model, model.kernel, columns, loadings, shapes, 10**amplitudes.nodes, weights)
 
     @classmethod
-    def ephemeris(cls, model: Model, array: CompressedArray) -> "SharedDelay":
+    def ephemeris(cls, model: Model, array: CompressedArray) -> SharedDelay:
         """For an array compressed `with_ephemeris`."""
         count, common = ephemeris.COLUMNS, 2 * model.common_bins
         places = 2 * array.starts[:, -1:] + np.arange(count)

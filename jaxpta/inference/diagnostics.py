@@ -20,11 +20,11 @@ class Estimate(NamedTuple):
     value: float
     error: float
 
-    def plus(self, other: "Estimate") -> "Estimate":
+    def plus(self, other: Estimate) -> Estimate:
         """The sum of two independent estimates."""
         return Estimate(self.value + other.value, math.hypot(self.error, other.error))
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         return self.plus(Estimate(-other.value, other.error))
 
     def __str__(self) -> str:

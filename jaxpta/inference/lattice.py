@@ -63,7 +63,7 @@ class Axis(NamedTuple):
         slopes = np.diff(self.knots)[piece] / np.diff(self.below)[piece]
         return np.interp(levels, self.below, self.knots) + slide, np.log(slopes * (high - low))
 
-    def refitted(self, places: Column, shares: Column, other: Column | None) -> "Axis":
+    def refitted(self, places: Column, shares: Column, other: Column | None) -> Axis:
         """The axis that suits an integral of which the nodes at `places` held these `shares`."""
         edges, tilt, pivot = np.interp(_CELLS, self.below, self.knots), 0.0, 0.0
         if other is not None:
@@ -126,7 +126,7 @@ class Rule(NamedTuple):
             log_weights += log_jacobian
         return places, log_weights
 
-    def refitted(self, shares: Column) -> "Rule":
+    def refitted(self, shares: Column) -> Rule:
         """The rule that suits an integral of which our nodes held these `shares`."""
         places, _ = self.nodes()
         axes = (

@@ -22,7 +22,7 @@ class Mixture(NamedTuple):
     inverse_factors: Float[Array, "batch component dim dim"]
 
     @classmethod
-    def prior(cls, batch: int, dimensions: int) -> "Mixture":
+    def prior(cls, batch: int, dimensions: int) -> Mixture:
         shape = (batch, _FITTED + 1, dimensions)
         identity = np.broadcast_to(np.eye(dimensions), (*shape, dimensions))
         weights = np.full(shape[:2], 1 / shape[1])
@@ -34,7 +34,7 @@ class Mixture(NamedTuple):
         points: Float[np.ndarray, "draw batch dim"],
         prior_weight: float,
         free: np.ndarray | bool = True,
-    ) -> "Mixture":
+    ) -> Mixture:
         """Maximum likelihood by expectation-maximisation, a little widened.
 
         The prior keeps at least `prior_weight`, so no region is starved and weights are bounded.
@@ -78,7 +78,7 @@ class Mixture(NamedTuple):
         factors[:, 1:] *= np.where(pairs, 1.1, 1.0)
         return cls(*jax.device_put((weights, means, factors, np.linalg.inv(factors))))
 
-    def blended(self, other: "Mixture") -> "Mixture":
+    def blended(self, other: Mixture) -> Mixture:
         """Half of this one, and half of `other`."""
         both = jax.tree.map(lambda *pair: np.concatenate(pair, axis=1), self, other)
         return jax.device_put(both._replace(weights=both.weights / 2))

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxpta.devices import Tree, at_once, batches, on_gpu, over_pairs, over_rows, replicated
+from jaxpta.devices import at_once, batches, on_gpu, over_pairs, over_rows, replicated
 from jaxpta.inference.whitening import Whitened, Whitener
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.modes import DenseModes, Template
@@ -53,7 +53,7 @@ def solver_block(model: Model, capacity: int) -> int:
     return at_once(_BLOCK, _solver_bytes(model), min(capacity, 1024))
 
 
-def _rounded(tree: Tree, single: bool) -> Tree:
+def _rounded[Tree](tree: Tree, single: bool) -> Tree:
     return jax.tree.map(lambda leaf: leaf.astype(jnp.float32), tree) if single else tree
 
 
@@ -127,7 +127,7 @@ class Ratios(NamedTuple):
     @classmethod
     def calibrate(
         cls, whiten: Whitener, draws: np.ndarray, skies: Template, many_skies: bool = False
-    ) -> "Ratios":
+    ) -> Ratios:
         """Take the cheapest settings that give exact values on these pairs of draw and sky.
 
         A loose tolerance biases ln BF by about 0.004. Only `many_skies` save enough to be worth it.

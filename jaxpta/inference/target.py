@@ -29,17 +29,17 @@ class Target(NamedTuple):
     root: Float[Array, "pulsar pulsar"] | None = None
 
     @classmethod
-    def uncorrelated(cls, model: Model) -> "Target":
+    def uncorrelated(cls, model: Model) -> Target:
         """The model without its cross terms."""
         return cls(model, jax.device_put(np.ones(len(model.terms))))
 
     @classmethod
-    def noise_only(cls, model: Model) -> "Target":
+    def noise_only(cls, model: Model) -> Target:
         """The model without its common processes. It runs the same compiled programs."""
         return cls(model, jax.device_put(np.zeros(len(model.terms))))
 
     @classmethod
-    def correlated(cls, model: Model, cross: np.ndarray) -> "Target":
+    def correlated(cls, model: Model, cross: np.ndarray) -> Target:
         """The model with these off-diagonal correlations in its first common process."""
         (values, vectors), share = np.linalg.eigh(cross), np.ones(len(model.terms))
         share[0] += values[0]

@@ -53,7 +53,7 @@ class BinnedModes(Modes):
     timing: Float[Array, "2 pulsar bin"]
     present: Float[Array, "2 1 bin"]
 
-    def scaled(self, variances: Float[Array, " column"]) -> "BinnedModes":
+    def scaled(self, variances: Float[Array, " column"]) -> BinnedModes:
         kept = jax.tree.map(lambda field: field[..., : len(variances) // 2], self)
         return replace(kept, scales=kept.scales * jnp.sqrt(variances[::2] + 1e-300))
 
@@ -106,7 +106,7 @@ class BinnedKernel(NamedTuple):
     present: Float[Array, "2 1 bin"]
 
     @classmethod
-    def of(cls, array: BinnedArray) -> "BinnedKernel":
+    def of(cls, array: BinnedArray) -> BinnedKernel:
         present = array.present.reshape(-1, 2).T[:, None]
         timing = np.arange(1.0, array.bins + 1) ** -np.array([[[1]], [[2]]])
         timing *= present * np.sqrt(present.sum(0))  # the Nyquist bin has its own scale

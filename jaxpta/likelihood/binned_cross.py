@@ -160,4 +160,4 @@ def log_likelihood_ratio(
 @log_likelihood_ratio.defjvp
 def _(primals: tuple[Bins, Array], tangents: tuple[Bins, Array]) -> tuple[Array, Array]:
     value, slopes = _ratio_and_slopes(*primals)
-    return value, sum(map(jnp.vdot, slopes, tangents[0]), jnp.zeros(()))
+    return value, sum(map(jnp.vdot, slopes, tangents[0][:-1], strict=True), jnp.zeros(()))

@@ -35,7 +35,7 @@ class Group(NamedTuple):
     columns: Int[Array | np.ndarray, "member column"] | None = None
 
     @classmethod
-    def of(cls, pulsars: Any, basis: Any, data: Any) -> "Group":
+    def of(cls, pulsars: Any, basis: Any, data: Any) -> Group:
         """From `U` and `y`, in NumPy or in JAX."""
         pad = basis.__array_namespace__().pad
         group = cls(pulsars, pad(basis, ((0, 0), (0, 1), (0, 0))), data)

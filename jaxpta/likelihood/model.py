@@ -211,7 +211,7 @@ class Model:
         return [fields[name] for name in self._ARRAYS], tuple(fields[name] for name in self._STATIC)
 
     @classmethod
-    def tree_unflatten(cls, static: tuple[Any, ...], arrays: Sequence[Any]) -> "Model":
+    def tree_unflatten(cls, static: tuple[Any, ...], arrays: Sequence[Any]) -> Model:
         model = object.__new__(cls)
         vars(model).update(zip(cls._ARRAYS + cls._STATIC, (*arrays, *static), strict=True))
         return model

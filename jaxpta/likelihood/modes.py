@@ -32,7 +32,7 @@ class Template(NamedTuple):
     cross: Float[Array | np.ndarray, "*sky pulsar pulsar"]
     turns: Float[Array, "*sky pulsar bin 2"] | None = None
 
-    def pick(self, index: Any) -> "Template":
+    def pick(self, index: Any) -> Template:
         return jax.tree.map(lambda field: field[index], self)
 
     def turn(self, vectors: Float[Array, "*sky pulsar column"], sign: int = 1) -> Array:
@@ -116,7 +116,7 @@ class DenseModes(Modes):
     response: Float[Array, "pulsar mode column"]
     data: Float[Array, "pulsar mode"]
 
-    def scaled(self, variances: Float[Array, " column"]) -> "DenseModes":
+    def scaled(self, variances: Float[Array, " column"]) -> DenseModes:
         response = self.response[..., : len(variances)]
         return DenseModes(response * jnp.sqrt(variances + 1e-300), self.data)
 
@@ -137,7 +137,7 @@ class DenseModes(Modes):
     def diagonal(self) -> Float[Array, "pulsar column"]:
         return (self.response**2).sum(-2)
 
-    def turned(self, template: Template) -> "DenseModes":
+    def turned(self, template: Template) -> DenseModes:
         """The modes for which the plain `template.cross` gives the template's `M`."""
         if template.turns is None:
             return self

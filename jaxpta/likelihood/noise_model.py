@@ -69,7 +69,7 @@ class NoiseModel:
     unused: tuple[str, ...]
 
     @classmethod
-    def of(cls, array: PulsarArray, index: int, red_bins: int, ecorr: bool) -> "NoiseModel":
+    def of(cls, array: PulsarArray, index: int, red_bins: int, ecorr: bool) -> NoiseModel:
         every, pulsar = np.unique(array.entries[index].read().backends).tolist(), array[index]
         own, added_dm = _processes(array, pulsar)
         temponest = array.convention == "temponest"

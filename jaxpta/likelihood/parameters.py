@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,6 @@ ABSENT = "(absent) "
 # Above this amplitude, a covariance can be singular to rounding.
 _LOUDEST = -8.0
 
-_Values = TypeVar("_Values", Array, np.ndarray)
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class ParameterSpace:
     @classmethod
     def of(
         cls, defaults: Mapping[str, tuple[str, Any]], given: Mapping[str, Any]
-    ) -> "ParameterSpace":
+    ) -> ParameterSpace:
         """`defaults` has each parameter's family and prior; `given` overrules by name or family."""
         known = {*defaults, *(family for family, _ in defaults.values())}
         known = {name for name in known if not name.startswith(ABSENT)}
@@ -76,7 +74,7 @@ class ParameterSpace:
         values = self.prior.from_normal(jnp.zeros(len(self.names)))
         return values.at[np.array(self.free, dtype=int)].set(theta)
 
-    def restrict(self, values: _Values) -> _Values:
+    def restrict[Values: (Array, np.ndarray)](self, values: Values) -> Values:
         """The free parameters among all, along the last axis."""
         return values[..., np.array(self.free, dtype=int)]
 

@@ -71,7 +71,7 @@ class Sampled(NamedTuple):
         max_draws: int,
         progress: Progress = silent,
         stage: str = "Sampling",
-    ) -> "Sampled":
+    ) -> Sampled:
         """Until the common parameters have `size` effective draws, or a chain has `max_draws`."""
         progress(stage, 0.0)
         chains = Chains(Target.uncorrelated(model), rng).tune()

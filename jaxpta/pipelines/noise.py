@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +31,6 @@ from jaxpta.running import Progress, package_versions, parallel_map, silent, sin
 from jaxpta.spectra import DAY
 
 MAX_DRAWS = 5000
-
-_Found = TypeVar("_Found")
 
 
 def fit_noise(
@@ -122,7 +120,9 @@ def best_noise(
 
 
 @single_threaded_blas()
-def _each(fit: Callable[[int, Progress], _Found], count: int, progress: Progress) -> list[_Found]:
+def _each[Found](
+    fit: Callable[[int, Progress], Found], count: int, progress: Progress
+) -> list[Found]:
     """Pulsars side by side, under one bar. One pulsar alone has the cores for its chains."""
     done = np.zeros(count)
 
@@ -130,7 +130,7 @@ def _each(fit: Callable[[int, Progress], _Found], count: int, progress: Progress
         done[index] = max(done[index], fraction)
         progress("Fitting the noise", float(done.mean()))
 
-    def run(index: int) -> _Found:
+    def run(index: int) -> Found:
         report(index, "", 0.0)
         found = fit(index, partial(report, index))
         report(index, "", 1.0)

@@ -54,7 +54,7 @@ class Search(NamedTuple):
         priors: Mapping[str, Any] | None = None,
         check_noise: bool = True,
         fit_missing_noise: bool = True,
-    ) -> "Search":
+    ) -> Search:
         """What is given here overrules the `model` file, or the one that the array has."""
         given = None if model is None else read_model(model)
         source = with_model(source, given)
@@ -131,7 +131,7 @@ def _slope(gamma: Any, priors: Mapping[str, Any]) -> float | None:
     try:
         numerator, slash, denominator = str(gamma).partition("/")
         value = float(numerator) / float(denominator if slash else 1)
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise InputError(
             f"gamma (--gamma) must be a number like 4.33 or 13/3, not {gamma!r}."
         ) from None

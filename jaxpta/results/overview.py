@@ -21,7 +21,7 @@ class Overview:
     notes: list[str]
 
     @classmethod
-    def of(cls, array: AnyArray) -> "Overview":
+    def of(cls, array: AnyArray) -> Overview:
         if isinstance(array, PulsarArray):
             found = [_timed_row(array, index) for index in range(len(array))]
         else:
@@ -43,7 +43,10 @@ class Overview:
     def __str__(self) -> str:
         table = [list(self.rows[0]), *(list(row.values()) for row in self.rows)]
         first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-        lines = ["  ".join([name.ljust(first), *map(str.rjust, c, widths)]) for name, *c in table]
+        lines = [
+            "  ".join([name.ljust(first), *map(str.rjust, c, widths, strict=True)])
+            for name, *c in table
+        ]
         return "\n".join([self.heading, *lines, *(f"Note: {note}" for note in self.notes)])
 
     def html(self) -> str:

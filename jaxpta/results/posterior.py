@@ -20,7 +20,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, samples: np.ndarray) -> "Interval":
+    def of(cls, samples: np.ndarray) -> Interval:
         """Of equally weighted samples."""
         return cls(*np.quantile(samples, _LEVELS).tolist())
 
@@ -37,7 +37,7 @@ class Posterior:
     log_weights: np.ndarray
 
     @classmethod
-    def unweighted(cls, names: Iterable[str], draws: np.ndarray) -> "Posterior":
+    def unweighted(cls, names: Iterable[str], draws: np.ndarray) -> Posterior:
         return cls(tuple(names), draws, np.zeros(draws.shape[:2]))
 
     def column(self, name: str) -> np.ndarray:

@@ -47,7 +47,7 @@ class Family:
     moves: bool = field(metadata={"static": True})
 
     @classmethod
-    def of(cls, model: Model, positions: np.ndarray, kind: str | np.ndarray) -> "Family":
+    def of(cls, model: Model, positions: np.ndarray, kind: str | np.ndarray) -> Family:
         """One of `KINDS`, or a list of given skies."""
         true = jnp.asarray(model.cross[0]) + jnp.eye(len(positions))
         if not isinstance(kind, str):

@@ -51,7 +51,7 @@ class Sensitivity(NamedTuple):
     pulsars: Float[Array | np.ndarray, " pulsar"]
 
     @classmethod
-    def of(cls, draw: Whitened) -> "Sensitivity":
+    def of(cls, draw: Whitened) -> Sensitivity:
         return cls(draw.pair_weights, draw.modes.diagonal().sum(-1))
 
     @property

@@ -45,7 +45,7 @@ class Scrambles(NamedTuple):
     passed: np.ndarray
 
     @classmethod
-    def joined(cls, parts: Sequence["Scrambles"]) -> "Scrambles":
+    def joined(cls, parts: Sequence[Scrambles]) -> Scrambles:
         empty = np.zeros((0, 2), np.uint32), *(np.zeros(0, k) for k in [float] * 4 + [int, bool])
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 

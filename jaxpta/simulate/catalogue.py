@@ -23,7 +23,7 @@ class Catalogue(NamedTuple):
     fields: dict[str, np.ndarray]
 
     @classmethod
-    def read(cls, path: Path) -> "Catalogue":
+    def read(cls, path: Path) -> Catalogue:
         names = {row[0]: name for name, row in COLUMNS.items()}
         layout = "a header with chirp_mass_msun, redshift and frequency_hz"
         # An angle under another name would be drawn at random, and so be lost without a word.

@@ -116,11 +116,11 @@ class Population:
         power = np.histogram(self.frequency, edges, weights=self.power)[0]
         return np.sqrt((power + self.remainder_power(edges)) / np.diff(np.log(edges)))
 
-    def _only(self, kept: np.ndarray, remainder: np.ndarray) -> "Population":
+    def _only(self, kept: np.ndarray, remainder: np.ndarray) -> Population:
         fields = {name: getattr(self, name)[kept] for name in COLUMNS}
         return replace(self, **fields, remainder=remainder)
 
-    def thinned(self, factor: float, seed: int = 0) -> "Population":
+    def thinned(self, factor: float, seed: int = 0) -> Population:
         """One binary in `factor`, at random, and that share of the remainder's power."""
         require_seed(seed)
         if not 1 <= factor < np.inf:
@@ -128,7 +128,7 @@ class Population:
         kept = np.random.default_rng(seed).random(len(self)) * factor < 1
         return self._only(kept, self.remainder / np.array([[1], [factor]]))
 
-    def brightest(self, count: int) -> "Population":
+    def brightest(self, count: int) -> Population:
         """The binaries of greatest `power`, and no remainder."""
         require_count("brightest", count, 1, MAX_SOURCES)
         return self._only(np.argsort(-self.power)[:count], self.remainder[:, :0])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import jax
 import numpy as np
@@ -25,7 +24,6 @@ from jaxpta.spectra import DAY, YEAR
 
 _KPC = cosmology.MPC / cosmology.LIGHT / 1000  # s
 
-Data = TypeVar("Data", PulsarArray, BinnedArray)
 Moments = Complex[np.ndarray, "pulsar cell term"]
 
 
@@ -123,7 +121,7 @@ def sky_residuals(
     return parallel_map(residuals, range(len(places)))
 
 
-def inject(
+def inject[Data: (PulsarArray, BinnedArray)](
     array: Data,
     population: Population,
     seed: int = 0,

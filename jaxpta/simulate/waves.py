@@ -31,7 +31,7 @@ class Waves(NamedTuple):
     sine: Any
 
     @classmethod
-    def of(cls, p: Population) -> "Waves":
+    def of(cls, p: Population) -> Waves:
         frames = sky.wave_frames(p.ascension, p.declination, p.polarisation)
         lifetime = cosmology.time_to_merger(p.chirp_mass * (1 + p.redshift), p.frequency)
         plus, cross = np.array(p.polarised) / (2 * np.pi * p.frequency)
@@ -43,7 +43,7 @@ class Waves(NamedTuple):
         errors = np.minimum(share * (3 / 16 * np.pi * self.frequency * span + 1 / 8), 1)
         return errors * sizes > _CHIRP_ERROR * np.linalg.norm(sizes)
 
-    def _chunks(self, chosen: np.ndarray, size: int) -> list["Waves"]:
+    def _chunks(self, chosen: np.ndarray, size: int) -> list[Waves]:
         """The last is filled up with silent binaries."""
         rows, chunks = np.flatnonzero(chosen), []
         for start in range(0, len(rows), size):
@@ -52,7 +52,7 @@ class Waves(NamedTuple):
             chunks.append(chunk._replace(plus=real * chunk.plus, cross=real * chunk.cross))
         return jax.device_put(chunks)
 
-    def split(self, chirping: np.ndarray) -> tuple[list["Waves"], list["Waves"]]:
+    def split(self, chirping: np.ndarray) -> tuple[list[Waves], list[Waves]]:
         """Chunks for `steady_moments`, and for `chirps`."""
         return self._chunks(~chirping, _SOURCES), self._chunks(chirping, _CHIRPS)
 

@@ -55,7 +55,7 @@ def blamed(subject: str) -> Iterator[None]:
     """PINT answers bad input with exceptions of any type, assertions among them."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         reason = " ".join(str(error).split())[:400] or type(error).__name__
@@ -88,7 +88,7 @@ def _load_cached(name: str, par: Path) -> None:
     try:
         if (found := solar_system_ephemerides.load_kernel(name)) is not True:
             solar_system_ephemeris.set(str(found))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(
             f"{par} asks for the ephemeris {name.upper()}, and jaxpta downloads nothing. Give "
             f"{name}.bsp, or another JPL ephemeris, with --ephemeris (ephemeris= in jaxpta.load). "
@@ -151,7 +151,7 @@ class Clocks:
 def _from_cache(link: dict[str, Any]) -> Any:
     try:
         return observatory.find_clock_file(**link)
-    except (OSError, observatory.NoClockCorrections):
+    except OSError, observatory.NoClockCorrections:
         return None
 
 

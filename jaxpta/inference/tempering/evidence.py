@@ -25,7 +25,7 @@ class Batches(NamedTuple):
     hotter: Table
 
     @classmethod
-    def of(cls, log_likelihoods: Float[np.ndarray, "step rung"], betas: np.ndarray) -> "Batches":
+    def of(cls, log_likelihoods: Float[np.ndarray, "step rung"], betas: np.ndarray) -> Batches:
         """One batch."""
         halves = -np.diff(betas) / 2
         # The prior's rung can hold a ln L of minus infinity; only its weights upward are used.
@@ -34,7 +34,7 @@ class Batches(NamedTuple):
         hotter = _log_mean(-np.append(halves, 0) * finite)
         return cls(*np.array([finite.mean(0), finite.var(0), colder, hotter])[:, None])
 
-    def merged(self, size: int) -> "Batches":
+    def merged(self, size: int) -> Batches:
         """With every `size` neighbouring batches as one."""
         mean, variance, colder, hotter = (
             t.reshape(-1, size, t.shape[1]).swapaxes(0, 1) for t in self

@@ -31,10 +31,10 @@ class Record(NamedTuple):
     rates: np.ndarray
 
     @classmethod
-    def joined(cls, *records: "Record") -> "Record":
+    def joined(cls, *records: Record) -> Record:
         return jax.tree.map(lambda *rows: np.concatenate(rows), *records)
 
-    def halved(self) -> "Record":
+    def halved(self) -> Record:
         draws = self.draws.reshape(len(self.draws) // 2, -1, self.draws.shape[-1])
         if draws.shape[1] > _DRAWS_PER_BATCH:
             draws = draws[:, 1::2]

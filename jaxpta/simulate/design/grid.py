@@ -55,7 +55,7 @@ class Design:
     max_draws: int
 
     @classmethod
-    def of(cls, config: PathLike | Mapping[str, Any]) -> "Design":
+    def of(cls, config: PathLike | Mapping[str, Any]) -> Design:
         """From a TOML file, whose paths start at its own folder, or from the same as a mapping."""
         if isinstance(config, Mapping):
             return cls._checked(config, Path())
@@ -67,7 +67,7 @@ class Design:
             raise InputError(f"{path}: {error}") from None
 
     @classmethod
-    def _checked(cls, given: Mapping[str, Any], folder: Path) -> "Design":
+    def _checked(cls, given: Mapping[str, Any], folder: Path) -> Design:
         top = filled(given, _STUDY | {"noise": [1.0], "arrays": {}, "skies": {}})
         levels = top["noise"] if isinstance(top["noise"], list | tuple) else [top["noise"]]
         top["noise"] = tuple(
