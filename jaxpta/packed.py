@@ -105,4 +105,4 @@ def invert(matrices: Packed) -> tuple[Packed, Float[Array, " batch"]]:
         return matrices, log_det + 2 * jnp.log(product)
 
     swept, log_det = _over_rows(eliminate, size, (matrices, jnp.zeros(matrices.shape[-1])))
-    return 2 * identity(size) - swept, log_det
+    return -swept + 2 * identity(size), log_det

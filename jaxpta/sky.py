@@ -73,8 +73,8 @@ def off_diagonal(
 
 def unit_vectors(ascension: ArrayLike, declination: ArrayLike) -> np.ndarray:
     """Equatorial directions along a new last axis, from angles in radians."""
-    across = np.cos(declination)
-    parts = across * np.cos(ascension), across * np.sin(ascension), np.sin(declination)
+    around, up = np.asarray(ascension, dtype=float), np.asarray(declination, dtype=float)
+    parts = np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)
     return np.stack(np.broadcast_arrays(*parts), axis=-1)
 
 

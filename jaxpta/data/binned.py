@@ -41,9 +41,8 @@ class BinnedArray:
             raise InputError(
                 f"cadence is {self.cadence:g}. It must be in seconds: a week is 604800."
             )
-        positions = np.array(list(map(unit_vector, self.positions, names, strict=True))).reshape(
-            -1, 3
-        )
+        vectors = list(map(unit_vector, self.positions, names, strict=True))
+        positions = np.array(vectors).reshape(-1, 3)
         require_distinct(names, positions, names)
         for name, row in zip(names, residuals, strict=True):
             if len(bad := np.flatnonzero(~np.isfinite(row))):

@@ -77,8 +77,8 @@ def _draws(
         return (local, shared, step_size), kept
 
     keys = jax.random.split(jax.random.key(position.seed), (_CALL, SWEEPS_PER_DRAW + 2))
-    state, kept = lax.scan(draw, position[:3], keys)
-    return _Position(*state, position.seed + 1), kept
+    (local, shared, step_size), kept = lax.scan(draw, position[:3], keys)
+    return _Position(local, shared, step_size, position.seed + 1), kept
 
 
 class Chains:
@@ -133,7 +133,8 @@ class Chains:
             return position, [np.concatenate(column, axis) for column in columns]
 
         wide = self.rival and gibbs.Proposals(
-            *map(Mixture.blended, self.proposals, self.rival, strict=True)
+            self.proposals.local.blended(self.rival.local),
+            self.proposals.shared.blended(self.rival.shared),
         )
         tuning = jax.device_put(Tuning(self._metric, np.array(gain), np.array(self._acceptance)))
         self._positions, block = map_rows(run, self._positions, CHAINS)

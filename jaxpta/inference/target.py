@@ -51,8 +51,8 @@ class Target(NamedTuple):
         model = self.model
         free = np.isin(np.arange(len(model.space.names)), model.space.free)
         local, shared = np.split(free, [np.prod(model.local_shape)])
-        shared = shared[:, None] if model.free_spectrum else shared[None]
-        return local.reshape(model.local_shape), shared
+        shape = (len(shared), 1) if model.free_spectrum else (1, len(shared))
+        return local.reshape(model.local_shape), shared.reshape(shape)
 
     @property
     def needs_gradients(self) -> bool:

@@ -61,7 +61,7 @@ def _solve(bins: Bins, crosses: Array, lanes: int) -> _Solved:
         terms = (
             packed.outer(s) * pattern for s, pattern in zip(tile.scales, patterns, strict=True)
         )
-        inverse, log_dets = packed.invert(sum(terms) + identity)
+        inverse, log_dets = packed.invert(sum(terms, jnp.asarray(identity)))
         change = inverse - identity
         sums = [
             total + packed.outer(q) * change for total, q in zip(sums, tile.timing, strict=True)

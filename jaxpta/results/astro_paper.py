@@ -40,7 +40,7 @@ def _prior_draws(fits: Fits) -> Parameters:
 
 def _mass_functions(figure: Figure, fits: Fits) -> None:
     axes, masses = figure.subplots(), jnp.linspace(9, 12, 60)
-    for redshift in np.linspace(0.4, 2.85, 8):
+    for redshift in jnp.linspace(0.4, 2.85, 8):
         axes.semilogy(
             masses, astro.mass_function(Parameters(), masses, redshift), label=f"z = {redshift:.2f}"
         )
