@@ -58,7 +58,7 @@ def batches(count: int, size: int) -> list:
 def map_rows(work: Callable[[Any], Any], rows: Any, size: int) -> Any:
     """What `work` gives for each of the `batches` of a pytree of NumPy arrays, joined."""
     count = len(jax.tree.leaves(rows)[0])
-    join: Callable = np.concatenate if on_gpu() else np.array
+    join: Any = np.concatenate if on_gpu() else np.array
 
     def call(index: Any) -> Any:
         return jax.device_get(work(jax.tree.map(lambda leaf: leaf[index], rows)))
