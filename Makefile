@@ -14,6 +14,8 @@ test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_
 # Each core has a worker already, so threads within a call only wait for each other.
 test: export XLA_FLAGS += --xla_cpu_multi_thread_eigen=false
 test: export OPENBLAS_NUM_THREADS = 1
+# Several processes share any GPU.
+test validate: export XLA_PYTHON_CLIENT_PREALLOCATE = false
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 

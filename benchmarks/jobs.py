@@ -141,6 +141,8 @@ if __name__ == "__main__":
     parser.add_argument("--cold", action="store_true")
     parser.add_argument("--seed", type=int, default=2027)
     options, rows = parser.parse_args(), []
+    # This process and its jobs share any GPU, so none may claim most of its memory at the start.
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     start_up()
     for name in options.jobs or JOBS:
         with tempfile.TemporaryDirectory() as folder:
