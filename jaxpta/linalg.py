@@ -9,23 +9,36 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxpta import tiled
 from jaxpta.running import on_one_core
 
 # OpenBLAS keeps a solve on one thread up to the first size; threads pay off towards the second.
 _SMALL_SOLVE, _LARGE_SOLVE = 31, 256
+_LARGEST_TILED = 128
+# On a CPU, XLA gives a product of short rows to its fast library only if the result has so many rows
+# and columns. From the first size on, padding up to that pays.
+_WORTH_PADDING, _LIBRARY_SIDE, _SHORT_ROW = 24, 33, 128
 
 
-def _over_batches(factorise: Callable[[Array], Any], unroll: int) -> Callable[[Array], Any]:
-    """Extend a function of one matrix to leading batch axes, those of `vmap` included.
+def _over_batches(use: Callable[[Array], Any], unroll: int) -> Callable[[Array], Any]:
+    """From a function of one Cholesky factor, one of matrices with any batch axes, `vmap`'s too.
 
-    On the CPU the batch becomes a loop. jaxlib 0.10 shares a batched LAPACK call among the threads
-    of the pool that runs the caller, and deadlocks when each of those threads makes one.
-    Unrolled calls can run on different cores, and take longer to compile.
+    On a CPU, many small matrices are factorised side by side. Whatever needs LAPACK is a loop:
+    jaxlib shares a batched call among the threads of the pool that runs the caller, and deadlocks
+    when each of those threads makes one. Unrolled calls can run on different cores, and take longer
+    to compile.
     """
 
+    def factorise(matrix: Array) -> Any:
+        return use(_cholesky(matrix))
+
     def loop(matrices: Array) -> Any:
-        copies = 1 if on_one_core.value else unroll
-        return lax.scan(lambda _, item: (None, factorise(item)), None, matrices, unroll=copies)[1]
+        each, copies = factorise, 1 if on_one_core.value else unroll
+        if len(matrices) >= tiled.LANES and matrices.shape[-1] <= _LARGEST_TILED:
+            if use is _border_and_pivots:
+                return tiled.cholesky(matrices, use)
+            each, matrices = use, tiled.cholesky(matrices, lambda factor: factor)
+        return lax.scan(lambda _, item: (None, each(item)), None, matrices, unroll=copies)[1]
 
     @jax.custom_batching.custom_vmap
     def batched(matrices: Array) -> Any:
@@ -71,9 +84,7 @@ def _gram_of_triangle(lower: Array) -> Array:
     return jnp.block([[first, corner], [corner.mT, _gram_of_triangle(last)]])
 
 
-@partial(_over_batches, unroll=4)
-def _inverse_factor(matrix: Array) -> Array:
-    return _invert_triangle(_cholesky(matrix))
+_inverse_factor = _over_batches(_invert_triangle, unroll=4)
 
 
 def _border_and_pivots(factor: Array) -> Array:
@@ -81,9 +92,7 @@ def _border_and_pivots(factor: Array) -> Array:
     return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(factor) + 1]])
 
 
-@partial(_over_batches, unroll=32)
-def _last_row_and_pivots(matrix: Array) -> Array:
-    return _border_and_pivots(_cholesky(matrix))
+_last_row_and_pivots = _over_batches(_border_and_pivots, unroll=32)
 
 
 @jax.custom_jvp
@@ -98,6 +107,23 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     change = inverse @ tangents[0] @ inverse.mT
     size = inverse.shape[-1]
     return inverse, -(change * (jnp.tri(size) - jnp.eye(size) / 2)) @ inverse
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` for batches of small matrices."""
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    if not _WORTH_PADDING <= min(rows, columns) < _LIBRARY_SIDE or inner > _SHORT_ROW:
+        return left @ right
+
+    def padded(matrices: Array, axis: int) -> Array:
+        padding = [(0, 0)] * matrices.ndim
+        padding[axis] = 0, max(0, _LIBRARY_SIDE - matrices.shape[axis])
+        return jnp.pad(matrices, padding)
+
+    def widened(left: Array, right: Array) -> Array:
+        return lax.optimization_barrier(padded(left, -2) @ padded(right, -1))[..., :rows, :columns]
+
+    return lax.platform_dependent(left, right, cpu=widened, default=jnp.matmul)
 
 
 def diagonal(matrix: Float[Array, "*batch n n"]) -> Float[Array, "*batch n"]:
@@ -131,8 +157,7 @@ def whitening(
 
 @cache
 def _trailing_parts(first: int) -> Callable[[Array], tuple[Array, Array]]:
-    def parts(matrix: Array) -> tuple[Array, Array]:
-        factor = _cholesky(matrix)
+    def parts(factor: Array) -> tuple[Array, Array]:
         return _invert_triangle(factor[first:-1, first:-1]), _border_and_pivots(factor)
 
     return _over_batches(parts, unroll=4)

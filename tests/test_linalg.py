@@ -8,7 +8,7 @@ import pytest
 from jax.test_util import check_grads
 
 from jaxpta.iterative import conjugate_gradients
-from jaxpta.linalg import inverse_factor, quadratic_and_log_det, with_spare
+from jaxpta.linalg import inverse_factor, product, quadratic_and_log_det, with_spare
 
 
 def problem(*shape):
@@ -17,7 +17,7 @@ def problem(*shape):
     return root @ root.mT, rng.normal(size=shape)
 
 
-@pytest.mark.parametrize("shape", [(1,), (7,), (3, 2, 45), (300,)])
+@pytest.mark.parametrize("shape", [(1,), (7,), (3, 45), (3, 2, 45), (4, 3), (300,)])
 def test_factorisations_equal_numpy(shape):
     excess, vector = problem(*shape)
     matrix = excess + np.eye(shape[-1])
@@ -46,12 +46,27 @@ def test_the_gradient_of_a_large_determinant_is_the_inverse():
     np.testing.assert_allclose(slopes(with_spare(excess, 2))[:-1, :-1], expected, atol=1e-12)
 
 
+def test_a_failure_spoils_none_of_the_matrices_that_are_factorised_beside_it():
+    excess, vector = problem(6, 9)
+    expected = np.linalg.slogdet(excess + np.eye(9))[1]
+    excess[1, 4, 4], expected[1] = -2.0, np.nan
+    log_dets = jax.jit(quadratic_and_log_det)(with_spare(excess, 2), vector)[1]
+    np.testing.assert_allclose(log_dets, expected)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(28, 28), (67, 28), (24, 40), (5, 28)])
+def test_padded_products_equal_plain_ones(rows, columns):
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(rows, 9)), rng.normal(size=(3, 9, columns))
+    np.testing.assert_allclose(jax.jit(product)(left, right), left @ right, atol=1e-12)
+
+
 def test_a_matrix_that_is_not_positive_definite_gives_nan():
     assert np.isnan(quadratic_and_log_det(with_spare(-2 * jnp.eye(3), 2), jnp.ones(3))[1])
 
 
 def test_concurrent_batches_finish():
-    # With batched LAPACK calls in place of our loop, jaxlib 0.10 hangs here on a two-core machine.
+    # With batched LAPACK calls in place of our loop, jaxlib can hang here on a two-core machine.
     program = """
 import jax, jax.numpy as jnp
 from jaxpta.linalg import inverse_factor

@@ -14,7 +14,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from jaxpta.likelihood.modes import DenseModes
-from jaxpta.linalg import quadratic_and_log_det, trailing_whitening, whitening, with_spare
+from jaxpta.linalg import product, quadratic_and_log_det, trailing_whitening, whitening, with_spare
 from jaxpta.sky import Correlation
 
 # In s^2: far below any variance that matters, and safe to divide by, squared too.
@@ -51,7 +51,7 @@ class Group(NamedTuple):
 
     def signal(self, variances: Float[Array, "member column"]) -> Array:
         """`U phi U'`, with the spare row and column that the factorisation wants."""
-        return (self.basis * variances[:, None, :]) @ self.basis.mT
+        return product(self.basis * variances[:, None, :], self.basis.mT)
 
     def scaled_gram(self, variances: Array) -> tuple[Array, Array]:
         """`phi^1/2 U'U phi^1/2`, with the spare row and column, and `phi^1/2 U'y`.
@@ -80,7 +80,7 @@ class Group(NamedTuple):
         size = self.data.shape[-1]
         first, padding = max(0, size - common), ((0, 0), (max(0, common - size), 0))
         inverse, whitened, log_det = trailing_whitening(self.signal(variances), self.data, first)
-        response = jnp.pad(inverse @ self.basis[:, first:-1, :common], (*padding, (0, 0)))
+        response = jnp.pad(product(inverse, self.basis[:, first:-1, :common]), (*padding, (0, 0)))
         log_likelihoods = self.relative((whitened**2).sum(-1), log_det)
         return log_likelihoods, response, jnp.pad(whitened[:, first:], padding)
 

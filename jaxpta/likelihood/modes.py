@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpta.iterative import conjugate_gradients
 from jaxpta.likelihood.columns import log_det_by_column
-from jaxpta.linalg import quadratic_and_log_det, with_spare
+from jaxpta.linalg import product, quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
 
 
@@ -45,7 +45,7 @@ class Template(NamedTuple):
         return turned.reshape(*turned.shape[:-2], -1)
 
     def apply(self, vectors: Float[Array, "*sky pulsar column"]) -> Array:
-        return self.turn(self.cross @ self.turn(vectors), -1)
+        return self.turn(product(self.cross, self.turn(vectors)), -1)
 
 
 class Modes(ABC):
@@ -127,11 +127,11 @@ class DenseModes(Modes):
         return DenseModes(self.response, jax.random.normal(key, self.data.shape)).projection()
 
     def weigher(self) -> Callable[[Array], Array]:
-        w = self.response.mT @ self.response
-        return lambda vectors: (vectors.swapaxes(0, 1) @ w).swapaxes(0, 1)
+        w = product(self.response.mT, self.response)
+        return lambda vectors: product(vectors.swapaxes(0, 1), w).swapaxes(0, 1)
 
     def pair_weights(self) -> Float[Array, "pulsar pulsar"]:
-        w = (self.response.mT @ self.response).reshape(len(self.data), -1)
+        w = (product(self.response.mT, self.response)).reshape(len(self.data), -1)
         return w @ w.T
 
     def diagonal(self) -> Float[Array, "pulsar column"]:
@@ -151,7 +151,10 @@ class DenseModes(Modes):
                 log_det_by_column(self.turned(sky).response, sky.cross),
                 jnp.zeros(()),
             )
-        rows, w = self.strongest(strong), jnp.moveaxis(self.response.mT @ self.response, 1, 0)
+        rows, w = (
+            self.strongest(strong),
+            jnp.moveaxis(product(self.response.mT, self.response), 1, 0),
+        )
 
         def terms(template: Template) -> tuple[Array, Array]:
             cross, weights = jnp.asarray(template.cross), pair_weights
