@@ -12,11 +12,10 @@ from jaxtyping import Array, Float
 from jaxpta import tiled
 from jaxpta.running import on_one_core
 
-# OpenBLAS keeps a solve on one thread up to the first size; threads pay off towards the second.
-_SMALL_SOLVE, _LARGE_SOLVE = 31, 256
-_LARGEST_TILED = 128
-# On a CPU, XLA gives a product of short rows to its fast library only if the result has so many rows
-# and columns. From the first size on, padding up to that pays.
+# Larger matrices are factorised by LAPACK, and their triangles are taken by halves.
+_SMALL = 128
+# On a CPU, XLA gives a product of short rows to its fast library only if the result has so many
+# rows and columns. From the first size on, padding up to that pays.
 _WORTH_PADDING, _LIBRARY_SIDE, _SHORT_ROW = 24, 33, 128
 
 
@@ -34,7 +33,7 @@ def _over_batches(use: Callable[[Array], Any], unroll: int) -> Callable[[Array],
 
     def loop(matrices: Array) -> Any:
         each, copies = factorise, 1 if on_one_core.value else unroll
-        if len(matrices) >= tiled.LANES and matrices.shape[-1] <= _LARGEST_TILED:
+        if len(matrices) >= tiled.LANES and matrices.shape[-1] <= _SMALL:
             if use is _border_and_pivots:
                 return tiled.cholesky(matrices, use)
             each, matrices = use, tiled.cholesky(matrices, lambda factor: factor)
@@ -64,9 +63,9 @@ def _cholesky(matrix: Array) -> Array:
 
 
 def _invert_triangle(factor: Array) -> Array:
-    """By halves: matrix products are faster than a triangular solve, which also starts threads."""
+    """By halves: matrix products are faster than a large triangular solve."""
     size, half = len(factor), len(factor) // 2
-    if size <= _SMALL_SOLVE or 4 * _SMALL_SOLVE < size <= _LARGE_SOLVE:
+    if size <= _SMALL:
         identity = jnp.eye(size, dtype=factor.dtype)
         return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
     first, last = _invert_triangle(factor[:half, :half]), _invert_triangle(factor[half:, half:])
@@ -77,7 +76,7 @@ def _invert_triangle(factor: Array) -> Array:
 def _gram_of_triangle(lower: Array) -> Array:
     """`L'L` by halves, which skips the zeros: a third of the arithmetic."""
     half = lower.shape[-1] // 2
-    if 2 * half <= _LARGE_SOLVE:
+    if half <= _SMALL:
         return lower.mT @ lower
     left, last = lower[..., half:, :half].mT, lower[..., half:, half:]
     first, corner = _gram_of_triangle(lower[..., :half, :half]) + left @ left.mT, left @ last

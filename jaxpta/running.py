@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 import jax
-import scipy.linalg  # noqa: F401  (loads the BLAS that JAX calls, so that the controller finds it)
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
 
 Progress = Callable[[str, float], None]

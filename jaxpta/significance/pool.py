@@ -39,7 +39,7 @@ class DrawPool:
         # parameter.
         self._autocorrelation = len(self.order) / effective_size(values[..., self._own :]).min()
 
-    def grow(self) -> None:
+    def grow(self, factor: float) -> None:
         raise NotImplementedError("Stored draws are already at their limit.")
 
     def means(self, log_weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -75,6 +75,8 @@ class GrowingPool(DrawPool):
         super().__init__(chains.target.model, chains.values, rng)
         self._chains, self.limit = chains, min(max_draws, _MOST_GROWTH * len(chains))
 
-    def grow(self) -> None:
-        self._chains.extend(min(len(self._chains) // 2, self.limit - len(self._chains)))
+    def grow(self, factor: float) -> None:
+        """By about this factor, and at most by half."""
+        length = len(self._chains)
+        self._chains.extend(min(int(length * np.clip(factor - 1, 0.15, 0.5)), self.limit - length))
         self._take(self._chains.values)

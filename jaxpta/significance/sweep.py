@@ -125,7 +125,7 @@ class Sweep:
             if checked.all() and not short.any():
                 return Scrambles(keys, ln_bf, error, *matches, table.used, error <= allowed)  # type: ignore[call-arg]
             if short.any() and not (short & at_hand).any():
-                pool.grow()
+                pool.grow(1.05 * growth[short].max())
             wanted = np.minimum(table.used * np.clip(growth, 1.3 + undecided, 4), len(pool.draws))
             goals = np.where(short, wanted, table.used).astype(int)
 
