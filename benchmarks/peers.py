@@ -14,6 +14,8 @@ from jaxpta.running import parallel_map
 from jaxpta.sky import random_positions
 
 RED_BINS, COMMON_BINS = 30, 14
+# By default discovery holds each variance between 1e-18 and 1e-6 s^2, which is another model.
+_UNCLIPPED = {"clip": None}
 
 
 def _has_only_efac(pulsar):
@@ -160,7 +162,7 @@ def discovery_nulls(files, span, point, batch=4096):
     import discovery as ds
 
     def likelihood(pulsar):
-        fourier = partial(ds.makegp_fourier, pulsar, ds.powerlaw, T=span)
+        fourier = partial(ds.makegp_fourier, pulsar, ds.powerlaw, T=span, **_UNCLIPPED)
         common = fourier(COMMON_BINS, common=["gw_log10_A", "gw_gamma"], name="gw")
         red = fourier(RED_BINS, name="red_noise")
         return ds.PulsarLikelihood([*_discovery_white(pulsar), red, common])
@@ -214,15 +216,19 @@ def discovery_likelihood(files, span, correlation, bins=COMMON_BINS):
     if correlation == "curn":
         spectrum, shared = ds.makepowerlaw_crn(bins), ["crn_log10_A", "crn_gamma"]
         red = ds.makecommongp_fourier(
-            pulsars, spectrum, red_bins, span, name="red_noise", common=shared
+            pulsars, spectrum, red_bins, span, name="red_noise", common=shared, **_UNCLIPPED
         )
         likelihood = ds.ArrayLikelihood(white, commongp=red).logL
         return lambda p: likelihood(
             p | {"crn_log10_A": p["gw_log10_A"], "crn_gamma": p["gw_gamma"]}
         )
 
-    red = ds.makecommongp_fourier(pulsars, ds.powerlaw, red_bins, span, name="red_noise")
-    gw = ds.makeglobalgp_fourier(pulsars, ds.powerlaw, ds.hd_orf, bins, span, name="gw")
+    red = ds.makecommongp_fourier(
+        pulsars, ds.powerlaw, red_bins, span, name="red_noise", **_UNCLIPPED
+    )
+    gw = ds.makeglobalgp_fourier(
+        pulsars, ds.powerlaw, ds.hd_orf, bins, span, name="gw", **_UNCLIPPED
+    )
     orf = np.array([[ds.hd_orf(a.pos, b.pos) for a in pulsars] for b in pulsars])
     frequencies = np.repeat(np.arange(1, bins + 1) / span, 2)
 
