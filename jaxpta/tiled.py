@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -65,15 +66,20 @@ def cholesky(matrices: Float[Array, "batch n n"], use: Callable[[Array], Any]) -
     What lies above its diagonal is undefined. From a pivot that is not positive onwards, it is NaN.
     """
     count, size, _ = matrices.shape
-    # What is appended comes after the real pivots, or is in lanes of its own, so it moves nothing.
-    padded = jnp.pad(matrices, ((0, -count % LANES), *[(0, -size % _SIDE)] * 2))
-    side = padded.shape[-1] // _SIDE
+    side = -(-size // _SIDE)
 
-    def factorise(some: Array) -> Any:
+    def factorise(start: Array) -> Any:
+        # The rows that are appended come after the real pivots, so they move nothing.
+        some = lax.dynamic_slice_in_dim(matrices, start, LANES, allow_negative_indices=False)
+        some = jnp.pad(some, ((0, 0), *[(0, side * _SIDE - size)] * 2))
         tiles = some.reshape(LANES, side, _SIDE, side, _SIDE).transpose(3, 1, 2, 4, 0)
         tiles = lax.fori_loop(0, side, _finish_column, tiles)
         factors = tiles.transpose(4, 0, 3, 1, 2).reshape(some.shape)
         return jax.vmap(use)(factors[:, :size, :size])
 
-    found = lax.map(factorise, padded.reshape(-1, LANES, *padded.shape[1:]))
-    return jax.tree.map(lambda part: lax.collapse(part, 0, 2)[:count], found)
+    def joined(part: Array) -> Array:
+        return jnp.concatenate([lax.collapse(part[:-1], 0, 2), part[-1, -count % LANES :]])
+
+    # The last four may overlap those before them.
+    starts = np.minimum(np.arange(0, count, LANES), count - LANES)
+    return jax.tree.map(joined, lax.map(factorise, starts))
