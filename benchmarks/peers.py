@@ -210,6 +210,8 @@ def _discovery_white(pulsar):
 def discovery_likelihood(files, span, correlation, bins=COMMON_BINS):
     import discovery as ds
 
+    # Its two kernels run about equally fast, but the default takes minutes to set up a large array.
+    ds.config(kernels="matrix" if len(files) > 40 else "metamath")
     pulsars = [ds.Pulsar.read_feather(str(file)) for file in files]
     white = [ds.PulsarLikelihood(_discovery_white(pulsar)) for pulsar in pulsars]
     red_bins = max(RED_BINS, bins)
