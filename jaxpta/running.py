@@ -1,6 +1,7 @@
 """What long jobs share: spreading work over the cores, and reporting progress."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -66,9 +67,9 @@ def as_worker[Item, Result](function: Callable[[Item], Result], item: Item) -> R
 
 
 def parallel_map[Item, Result](
-    function: Callable[[Item], Result], items: Iterable[Item]
+    function: Callable[[Item], Result], items: Iterable[Item], most: int = sys.maxsize
 ) -> list[Result]:
-    """`function` of each item, in order, with one thread for each core.
+    """`function` of each item, in order, with one thread for each core, up to the `most`.
 
     Our matrices are too small for XLA or BLAS to share among cores, but compiled code releases the
     interpreter's lock, so whole calls run side by side. Within such a call, the cores are taken.
@@ -77,5 +78,6 @@ def parallel_map[Item, Result](
     if getattr(_thread, "is_worker", False):
         return list(map(call, items))
     # On a shared cluster node, a job may use only some of the cores.
-    with single_threaded_blas(), ThreadPoolExecutor(os.process_cpu_count()) as pool:
+    threads = min(os.process_cpu_count() or 1, most)
+    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(call, items))

@@ -32,6 +32,8 @@ _MODE_STEP = 64
 _FEWEST_MODES_FOR_SINGLE = 256
 # With more strong modes than this and a sixth of all, a determinant by column is the faster.
 _MOST_STRONG_MODES = 300
+# For the exact determinants that are under way together. One of 200 pulsars takes a quarter.
+_EXACT_BYTES = 2**32
 # On a GPU: the skies that share a draw in one block, and the most blocks in one call.
 _GPU_BLOCK, _MOST_BLOCKS = 32, 256
 
@@ -152,7 +154,8 @@ class Ratios(NamedTuple):
         exact = cls(whiten, tolerance, total, 0.0, error, single)
         if total <= _MODE_STEP:
             return exact
-        terms = np.array(parallel_map(probe_determinant, range(len(draws))))
+        most = max(1, _EXACT_BYTES // (32 * total**2))
+        terms = np.array(parallel_map(probe_determinant, range(len(draws)), most))
         log_dets, traces = terms.swapaxes(0, 1)
         modes, factor, added = _fewest_modes(log_dets, traces)
         chosen = exact._replace(strong_modes=modes, tail_factor=factor)
