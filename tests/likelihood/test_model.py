@@ -53,15 +53,16 @@ def test_likelihood_equals_a_dense_time_domain_gaussian(red_bins, common):
         assert model.log_likelihood(model.parameters(values)) == pytest.approx(expected, abs=1e-6)
 
 
-def test_grouping_by_rank_changes_nothing():
+def test_grouping_by_rank_changes_nothing(monkeypatch):
     pulsars = [
         make_pulsar(i, years=years, epochs=24) for i, years in enumerate(np.geomspace(0.8, 12, 18))
     ]
     array = array_of(*pulsars)
     values, hd = typical_values(array.names), oracles.hellings_downs(array.positions)
-    for kind, matrix in [("curn", np.eye(18)), ("hd", hd)]:
+    for kind, matrix, gpu in [("curn", np.eye(18), False), ("hd", hd, False), ("hd", hd, True)]:
+        monkeypatch.setattr("jaxpta.likelihood.layout.on_gpu", lambda gpu=gpu: gpu)
         model = Model(array, [Process(kind, 6)], 15)
-        assert len(model.kernel.groups) == 3
+        assert len(model.kernel.groups) == (1 if gpu else 3)
         expected = oracles.time_domain_log_likelihood(pulsars, values, 15, [("gw", matrix, 6)])
         theta = model.parameters(values)
         assert model.log_likelihood(theta) == pytest.approx(expected, abs=1e-6)
