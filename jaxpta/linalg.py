@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
@@ -32,7 +33,8 @@ def _over_batches(use: Callable[[Array], Any], unroll: int) -> Callable[[Array],
         return use(_cholesky(matrix))
 
     def loop(matrices: Array) -> Any:
-        each, copies = factorise, 1 if on_one_core.value else unroll
+        each: Callable[[Array], Any] = factorise
+        copies = 1 if on_one_core.value else unroll
         if len(matrices) >= tiled.LANES and matrices.shape[-1] <= _SMALL:
             if use is _border_and_pivots:
                 return tiled.cholesky(matrices, use)
@@ -108,7 +110,7 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return inverse, -(change * (jnp.tri(size) - jnp.eye(size) / 2)) @ inverse
 
 
-def product(left: Array, right: Array) -> Array:
+def product(left: Array | np.ndarray, right: Array) -> Array:
     """`left @ right` for batches of small matrices."""
     (rows, inner), columns = left.shape[-2:], right.shape[-1]
     if not _WORTH_PADDING <= min(rows, columns) < _LIBRARY_SIDE or inner > _SHORT_ROW:
