@@ -38,7 +38,8 @@ def _distances() -> tuple[np.ndarray, np.ndarray]:
 
 def strain_amplitude(chirp_mass: np.ndarray, redshift: np.ndarray, frequency: Any) -> np.ndarray:
     """`h0`: the amplitude of each polarisation, were the binary face on."""
-    seconds = np.exp(np.interp(np.log(redshift), *_distances())) * cosmology.MPC / cosmology.LIGHT
+    log_distance = np.interp(np.log(redshift), *_distances())
+    seconds = np.exp(log_distance) * cosmology.MPC / cosmology.LIGHT
     mass = cosmology.SOLAR_TIME * chirp_mass
     return 4 * mass ** (5 / 3) * (np.pi * np.multiply(frequency, 1 + redshift)) ** (2 / 3) / seconds
 
@@ -109,12 +110,16 @@ class Population:
             return np.zeros(len(edges) - 1)
         logs, squares = np.log(self.remainder[0]), self.remainder[1]
         running = scipy.integrate.cumulative_trapezoid(squares, logs, initial=0)
-        return np.diff(np.interp(np.log(np.maximum(edges, 1e-30)), logs, running))
+        # In steps: mypy takes minutes over deeply nested NumPy calls.
+        places = np.log(np.maximum(edges, 1e-30))
+        below = np.interp(places, logs, running)
+        return np.diff(below)
 
     def characteristic_strain(self, edges: np.ndarray) -> np.ndarray:
         """`h_c` of the whole sky, between each pair of neighbouring frequencies."""
         power = np.histogram(self.frequency, edges, weights=self.power)[0]
-        return np.sqrt((power + self.remainder_power(edges)) / np.diff(np.log(edges)))
+        widths = np.diff(np.log(edges))
+        return np.sqrt((power + self.remainder_power(edges)) / widths)
 
     def _only(self, kept: np.ndarray, remainder: np.ndarray) -> Population:
         fields = {name: getattr(self, name)[kept] for name in COLUMNS}
