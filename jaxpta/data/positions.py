@@ -1,5 +1,6 @@
 """Pulsar positions from a table of right ascensions and declinations (J2000)."""
 
+import math
 import re
 
 import numpy as np
@@ -63,9 +64,8 @@ def _degrees_from_name(name: str, vector: np.ndarray) -> float:
     spelled = unit_vectors(np.array([ra]), np.array([dec]))[0]
     if epoch.upper() == "B":
         spelled = spelled + np.cross([0, -_TILT, _TURN], spelled)
-    return float(
-        np.degrees(np.arctan2(np.linalg.norm(np.cross(spelled, vector)), spelled @ vector))
-    )
+    sine = math.hypot(*np.cross(spelled, vector))
+    return math.degrees(math.atan2(sine, spelled @ vector))
 
 
 def _radians(
