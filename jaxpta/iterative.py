@@ -35,7 +35,8 @@ def conjugate_gradients(
     """
 
     def dot(left: Array, right: Array) -> Array:
-        return (left * right).sum((-2, -1), keepdims=True)
+        # XLA sums one axis faster than two.
+        return lax.collapse(left * right, left.ndim - 2).sum(-1)[..., None, None]
 
     def unfinished(state: _Iterate) -> Array:
         return (state.steps < _MAX_CG_STEPS) & (state.norm > tolerance).any()

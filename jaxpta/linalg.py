@@ -1,7 +1,7 @@
 """Cholesky kernels with closed-form derivatives."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import jax
@@ -18,9 +18,13 @@ _SMALL = 128
 # On a CPU, XLA gives a product of short rows to its fast library only if the result has so many
 # rows and columns. From the first size on, padding up to that pays.
 _WORTH_PADDING, _LIBRARY_SIDE, _SHORT_ROW = 24, 33, 128
+# The float32 numbers in a CPU's register, and the registers that one sum may take for its factors.
+REGISTER, _TERMS = 8, 12
 
 
-def _over_batches(use: Callable[[Array], Any], unroll: int) -> Callable[[Array], Any]:
+def _over_batches(
+    use: Callable[[Array], Any], unroll: int, needs_lapack: bool = True
+) -> Callable[[Array], Any]:
     """From a function of one Cholesky factor, one of matrices with any batch axes, `vmap`'s too.
 
     On a CPU, many small matrices are factorised side by side. Whatever needs LAPACK is a loop:
@@ -36,7 +40,7 @@ def _over_batches(use: Callable[[Array], Any], unroll: int) -> Callable[[Array],
         each: Callable[[Array], Any] = factorise
         copies = 1 if on_one_core.value else unroll
         if len(matrices) >= tiled.LANES and matrices.shape[-1] <= _SMALL:
-            if use is _border_and_pivots:
+            if not needs_lapack:
                 return tiled.cholesky(matrices, use)
             each, matrices = use, tiled.cholesky(matrices, lambda factor: factor)
         return lax.scan(lambda _, item: (None, each(item)), None, matrices, unroll=copies)[1]
@@ -93,7 +97,7 @@ def _border_and_pivots(factor: Array) -> Array:
     return jnp.stack([columns[:-1, -1], columns.ravel()[: -1 : len(factor) + 1]])
 
 
-_last_row_and_pivots = _over_batches(_border_and_pivots, unroll=32)
+_last_row_and_pivots = _over_batches(_border_and_pivots, unroll=32, needs_lapack=False)
 
 
 @jax.custom_jvp
@@ -110,21 +114,46 @@ def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     return inverse, -(change * (jnp.tri(size) - jnp.eye(size) / 2)) @ inverse
 
 
-def product(left: Array | np.ndarray, right: Array) -> Array:
-    """`left @ right` for batches of small matrices."""
-    (rows, inner), columns = left.shape[-2:], right.shape[-1]
-    if not _WORTH_PADDING <= min(rows, columns) < _LIBRARY_SIDE or inner > _SHORT_ROW:
-        return left @ right
+def _term_by_term(left: Array, right: Array) -> Array:
+    """`left @ right` as elementwise sums, each of as many terms as a CPU has registers for."""
+
+    def terms(start: Array | int, count: int) -> Array:
+        some = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=count)
+        columns = some(left, axis=-1, allow_negative_indices=False)
+        rows = some(right, axis=-2, allow_negative_indices=False)
+        return reduce(jnp.add, (columns[..., k, None] * rows[..., k, None, :] for k in range(count)))
+
+    steps, first = divmod(left.shape[-1] - 1, _TERMS)
+    return lax.fori_loop(
+        0, steps, lambda i, sums: sums + terms(first + 1 + i * _TERMS, _TERMS), terms(0, first + 1)
+    )
+
+
+def _widened(left: Array, right: Array) -> Array:
+    """`left @ right`, padded to a size that XLA gives to its library."""
 
     def padded(matrices: Array, axis: int) -> Array:
         padding = [(0, 0)] * matrices.ndim
         padding[axis] = 0, max(0, _LIBRARY_SIDE - matrices.shape[axis])
         return jnp.pad(matrices, padding)
 
-    def widened(left: Array, right: Array) -> Array:
-        return lax.optimization_barrier(padded(left, -2) @ padded(right, -1))[..., :rows, :columns]
+    whole = lax.optimization_barrier(padded(left, -2) @ padded(right, -1))
+    return whole[..., : left.shape[-2], : right.shape[-1]]
 
-    return lax.platform_dependent(left, right, cpu=widened, default=jnp.matmul)
+
+def product(left: Array | np.ndarray, right: Array) -> Array:
+    """`left @ right` for batches of small matrices.
+
+    In float32, it is fastest if the columns of `right` fill whole registers.
+    """
+    (rows, inner), columns = left.shape[-2:], right.shape[-1]
+    if right.dtype == jnp.float32 and columns < _LIBRARY_SIDE and not columns % REGISTER:
+        on_cpu = _term_by_term
+    elif _WORTH_PADDING <= min(rows, columns) < _LIBRARY_SIDE and inner <= _SHORT_ROW:
+        on_cpu = _widened
+    else:
+        return left @ right
+    return lax.platform_dependent(left, right, cpu=on_cpu, default=jnp.matmul)
 
 
 def diagonal(matrix: Float[Array, "*batch n n"]) -> Float[Array, "*batch n"]:

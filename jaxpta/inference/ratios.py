@@ -39,6 +39,7 @@ _GPU_BLOCK, _MOST_BLOCKS = 32, 256
 
 Pairs = Int[np.ndarray, "2 pair"]
 """Indices of draws, in rising order, and of skies."""
+_NONE: Pairs = np.zeros((2, 0), int)
 
 
 def every_pair(draws: np.ndarray, skies: np.ndarray) -> Pairs:
@@ -59,9 +60,10 @@ def _rounded[Tree](tree: Tree, single: bool) -> Tree:
     return jax.tree.map(lambda leaf: leaf.astype(jnp.float32), tree) if single else tree
 
 
-def _traces(draw: Whitened, skies: Template) -> Array:
-    """`tr M^2`, with no phase shifted."""
-    return (skies.cross**2 * draw.pair_weights).sum((-2, -1))
+def _rough(draw: Whitened, skies: Template) -> Array:
+    if skies.slopes is None:
+        return jnp.zeros(skies.cross.shape[:-2], skies.cross.dtype)
+    return (skies.slopes * draw.pair_weights).sum((-2, -1))
 
 
 def _gains(
@@ -71,7 +73,7 @@ def _gains(
 
     def terms(chosen: Array) -> Array:
         block = _rounded(skies.pick(chosen), single)
-        return jnp.stack([draw.modes.quadratic_gains(block, tolerance), _traces(draw, block)], -1)
+        return jnp.stack([draw.modes.quadratic_gains(block, tolerance), _rough(draw, block)], -1)
 
     return terms
 
@@ -86,7 +88,7 @@ def _log_dets(
     def terms(chosen: Array) -> Array:
         sky = _rounded(skies.pick(chosen[0]), single)
         strong, tail = determinant(sky)
-        return jnp.stack([strong - tail_factor * tail / 2, _traces(draw, sky)])[None]
+        return jnp.stack([strong - tail_factor * tail / 2, _rough(draw, sky)])[None]
 
     return terms
 
@@ -163,10 +165,14 @@ class Ratios(NamedTuple):
             by_column = exact._replace(strong_modes=None)
 
             pairs = np.tile(np.arange(len(draws)), (2, 1))
-            misses = by_column.table(draws, skies, pairs[:, :0], pairs)[1][0] - log_dets[:, -1]
+            misses = by_column.table(draws, skies, log_dets=pairs)[1][0] - log_dets[:, -1]
             if (missed := float(np.sqrt(np.mean(misses**2)) / 2)) < _DETERMINANT_ERROR:
                 chosen, added = by_column, missed
         return chosen._replace(error=float(np.hypot(error, added)))
+
+    def rounded(self, skies: Template) -> Template:
+        """In the precision that will be used, which halves what each call must read."""
+        return _rounded(jax.device_get(skies), self.single)
 
     def _gains(self, draw: Whitened, skies: Template, pairs: Pairs) -> np.ndarray:
         shared, static, capacity = (draw, skies, self.tolerance), (self.single,), len(skies.cross)
@@ -188,11 +194,11 @@ class Ratios(NamedTuple):
         return over_pairs(_log_dets, shared, pairs, (lanes, 1), static)
 
     def table(
-        self, draws: np.ndarray, skies: Template, gains: Pairs, log_dets: Pairs
+        self, draws: np.ndarray, skies: Template, gains: Pairs = _NONE, log_dets: Pairs = _NONE
     ) -> list[Float[np.ndarray, "2 pair"]]:
         """The quadratic term's gain at some pairs, and `ln det(I + M)` at others.
 
-        Under each is its `tr M^2` with no phase shifted. A draw is whitened once for both.
+        Under each is the sum that its sky's `slopes` give. A draw is whitened once for both.
         """
         needed = np.union1d(gains[0], log_dets[0])
         found = [np.empty(gains.shape), np.empty(log_dets.shape)]

@@ -19,18 +19,20 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jaxpta.iterative import conjugate_gradients
 from jaxpta.likelihood.columns import log_det_by_column
-from jaxpta.linalg import product, quadratic_and_log_det, with_spare
+from jaxpta.linalg import REGISTER, product, quadratic_and_log_det, with_spare
 from jaxpta.sky import Correlation
 
 
 class Template(NamedTuple):
     """The cross terms `G_ab Q_a' Q_b`, where `Q_a` turns each bin of pulsar `a` by its own phase.
 
-    `turns` holds the phases' cosines and sines, or is None if no phase is shifted.
+    `turns` holds the phases' cosines and sines, or is None if no phase is shifted. `slopes`, if
+    given, multiply a draw's pair weights in a rough `ln det(I + M)`.
     """
 
     cross: Float[Array | np.ndarray, "*sky pulsar pulsar"]
     turns: Float[Array, "*sky pulsar bin 2"] | None = None
+    slopes: Float[Array | np.ndarray, "*sky pulsar pulsar"] | None = None
 
     def pick(self, index: Any) -> Template:
         return jax.tree.map(lambda field: field[index], self)
@@ -40,7 +42,9 @@ class Template(NamedTuple):
         if self.turns is None:
             return vectors
         pairs = vectors.reshape(*vectors.shape[:-1], -1, 2)
-        cosine, sine = jnp.split(self.turns[..., : pairs.shape[-2], :], 2, axis=-1)
+        # Any columns beyond the last bin are padding.
+        bins = np.minimum(np.arange(pairs.shape[-2]), self.turns.shape[-2] - 1)
+        cosine, sine = jnp.split(self.turns[..., bins, :], 2, axis=-1)
         turned = cosine * pairs + sine * np.array([-sign, sign]) * pairs[..., ::-1]
         return turned.reshape(*turned.shape[:-2], -1)
 
@@ -126,12 +130,28 @@ class DenseModes(Modes):
     def noise(self, key: PRNGKeyArray) -> Float[Array, "pulsar column"]:
         return DenseModes(self.response, jax.random.normal(key, self.data.shape)).projection()
 
+    def _gram(self) -> Float[Array, "pulsar column column"]:
+        return product(self.response.mT, self.response)
+
     def weigher(self) -> Callable[[Array], Array]:
-        w = product(self.response.mT, self.response)
-        return lambda vectors: product(vectors.swapaxes(0, 1), w).swapaxes(0, 1)
+        w = self._gram()
+        columns = w.shape[-1]
+
+        def weigh(vectors: Array) -> Array:
+            wide = jnp.pad(w, ((0, 0), (0, 0), (0, vectors.shape[-1] - columns)))
+            return product(vectors[..., :columns].swapaxes(0, 1), wide).swapaxes(0, 1)
+
+        return weigh
+
+    def quadratic_gains(
+        self, skies: Template, tolerance: float, x: Array | None = None
+    ) -> Float[Array, " sky"]:
+        if x is None and self.data.dtype == jnp.float32:
+            x = jnp.pad(self.projection(), ((0, 0), (0, -self.response.shape[-1] % REGISTER)))
+        return super().quadratic_gains(skies, tolerance, x)
 
     def pair_weights(self) -> Float[Array, "pulsar pulsar"]:
-        w = (product(self.response.mT, self.response)).reshape(len(self.data), -1)
+        w = self._gram().reshape(len(self.data), -1)
         return w @ w.T
 
     def diagonal(self) -> Float[Array, "pulsar column"]:
@@ -151,10 +171,7 @@ class DenseModes(Modes):
                 log_det_by_column(self.turned(sky).response, sky.cross),
                 jnp.zeros(()),
             )
-        rows, w = (
-            self.strongest(strong),
-            jnp.moveaxis(product(self.response.mT, self.response), 1, 0),
-        )
+        rows, w = self.strongest(strong), jnp.moveaxis(self._gram(), 1, 0)
 
         def terms(template: Template) -> tuple[Array, Array]:
             cross, weights = jnp.asarray(template.cross), pair_weights

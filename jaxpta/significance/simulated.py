@@ -49,7 +49,7 @@ class Simulator:
         # A probe's data may be quieter than a simulation's, and the tail is what counts here.
         self._draws, self._tolerance = list(map(whiten, draws)), ratios.tolerance / 5
         pairs = every_pair(np.arange(len(draws)), np.zeros(1, int))
-        self._log_dets = ratios.table(draws, probes, pairs[:, :0], pairs)[1][0]
+        self._log_dets = ratios.table(draws, probes, log_dets=pairs)[1][0]
 
     def __call__(self, keys: Keys) -> Float[np.ndarray, "key 2"]:
         found = np.empty((len(keys), 2))

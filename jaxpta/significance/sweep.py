@@ -12,6 +12,7 @@ from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.ratios import PROBES, Ratios
 from jaxpta.inference.whitening import Whitener
 from jaxpta.running import Progress, silent
+from jaxpta.significance import rough
 from jaxpta.significance.families import Family, Keys, random_keys
 from jaxpta.significance.pool import DrawPool, GrowingPool
 from jaxpta.significance.weights import REFERENCES, WeightTable
@@ -77,6 +78,7 @@ class Sweep:
         self._draw_factors: dict[int, float] = {}
         skies = family.templates(self._padded(self._probes))[0]
         self._ratios = Ratios.calibrate(whiten, pool.draws[:PROBES], skies, many_skies=True)
+        self._typical = rough.couplings(list(map(whiten, pool.draws[:PROBES])))
         pilot = self._table(self._probes)[0]
         pilot.fill(np.full(PROBES, min(_FIRST_DRAWS, len(pool.draws))), pool.draws)
         pilot.check(np.arange(PROBES), 0.0)
@@ -90,7 +92,8 @@ class Sweep:
 
     def _table(self, keys: Keys) -> tuple[WeightTable, list[np.ndarray]]:
         skies, *matches = self._family.templates(self._padded(keys))
-        skies = replicated(skies, self._size + REFERENCES)
+        skies = skies._replace(slopes=rough.slopes(np.asarray(skies.cross), self._typical))
+        skies = replicated(self._ratios.rounded(skies), self._size + REFERENCES)
         table = WeightTable(self._ratios, skies, keys, self._draw_factors)
         return table, [np.array(match)[: len(keys)] for match in matches]
 

@@ -1,6 +1,6 @@
 """The table of log-weights, one for each scrambled sky and draw, filled in as far as is needed.
 
-Every entry gets its quadratic term by conjugate gradients. Its log-determinant is `-tr M^2 / 2`
+Every entry gets its quadratic term by conjugate gradients. Its log-determinant is a rough one,
 times one factor for the draw and one for the sky. Accurate determinants, at entries chosen by
 their weight, fit the sky's factor and measure its error, and replace the entries that they cover.
 """
@@ -53,12 +53,12 @@ class WeightTable:
         skies, factors = short[rows], self._draw_factors
         new = np.setdiff1d(indices, list(factors))
         wanted = np.array([columns, skies]), every_pair(new, self._references)
-        (gains, traces), references = self._ratios.table(draws, self._skies, *wanted)
+        (gains, rough), references = self._ratios.table(draws, self._skies, *wanted)
         log_dets, totals = references.reshape(2, -1, REFERENCES).sum(-1)
         factors.update(zip(new.tolist(), (log_dets - _TINY / 2) / (totals + _TINY), strict=True))
         scales = np.array([factors[index] for index in range(len(indices))])
         self._values[_GAIN, skies, columns] = gains
-        self._values[_ROUGH, skies, columns] = traces * scales[columns]
+        self._values[_ROUGH, skies, columns] = rough * scales[columns]
         self.used = np.maximum(self.used, goals)
 
     def summaries(self, summarise: Callable[..., np.ndarray], skies: np.ndarray) -> np.ndarray:
@@ -86,7 +86,7 @@ class WeightTable:
             parts = map(partial(self._wanted, floor, errors), self._groups(pending))
             pairs = np.concatenate(list(parts), axis=1)
             columns, rows = pairs = pairs[:, np.argsort(pairs[0])]
-            found = self._ratios.table(self._draws, self._skies, pairs[:, :0], pairs)[1][0]
+            found = self._ratios.table(self._draws, self._skies, log_dets=pairs)[1][0]
             self._values[_ACCURATE, rows, columns], self._values[_CHECKED, rows, columns] = found, 1
             pending = np.unique(rows)
         return np.hypot(errors[skies], self._ratios.error)
