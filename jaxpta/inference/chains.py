@@ -16,7 +16,7 @@ from jaxpta.inference.hamiltonian.metric import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
 from jaxpta.inference.target import Target
-from jaxpta.running import Progress, silent
+from jaxpta.running import Progress, sampler_key, silent
 
 CHAINS = 4
 SWEEPS_PER_DRAW = 8
@@ -44,7 +44,7 @@ class _Position(NamedTuple):
 def _jump(position: _Position, target: Target, wide: gibbs.Proposals) -> _Position:
     """A program of its own, since it takes as long to compile as `_draws` and few runs need it."""
     local, shared, step_size, seed = position
-    moved = gibbs.jump(jax.random.key(seed), local, shared, target.log_likelihoods, wide)
+    moved = gibbs.jump(sampler_key(seed), local, shared, target.log_likelihoods, wide)
     return _Position(*moved, step_size, seed + 1)
 
 
@@ -52,33 +52,31 @@ def _jump(position: _Position, target: Target, wide: gibbs.Proposals) -> _Positi
 def _draws(
     position: _Position, target: Target, proposals: gibbs.Proposals, tuning: Tuning
 ) -> tuple[_Position, tuple[Array, ...]]:
-    def draw(state: tuple, keys: Array) -> tuple[tuple, tuple]:
-        local, shared, step_size = state
-        latent = target.draw_latent(keys[0], local, shared)
-
-        def sweeps(log_likelihoods: gibbs.LogLikelihoods, moves_shared: bool) -> gibbs.GibbsState:
-            kernel = gibbs.build_kernel(log_likelihoods, proposals, moves_shared)
-            state = gibbs.init(local, shared, log_likelihoods)
-            return lax.scan(lambda state, key: kernel(key, state), state, keys[2:])[0]
-
+    def draw(carry: tuple, index: Array) -> tuple[tuple, tuple]:
+        (state, step_size), own = carry, keys[index]
+        local, shared, _ = state
+        latent = target.draw_latent(own[0], local, shared)
+        sweeps = partial(gibbs.sweeps, own[1], proposals=proposals, count=SWEEPS_PER_DRAW)
         gradient, divergent = jnp.zeros(0), jnp.array(False)
         if target.model.free_spectrum or target.needs_gradients:
             of_local = target.given_shared(shared, latent)
-            local = sweeps(lambda local, _: of_local(local), moves_shared=False).local
-            state = keys[1], target, local, shared, latent, proposals.shared
+            local = sweeps(state, lambda local, _: of_local(local), moves_shared=False).local
+            given = own[2], target, local, shared, latent, proposals.shared
             if target.needs_gradients:
-                shared, step_size, gradient, divergent = hamiltonian(*state, step_size, tuning)
+                shared, step_size, gradient, divergent = hamiltonian(*given, step_size, tuning)
             else:
-                shared = redraw_bins(*state)
+                shared = redraw_bins(*given)
+            state = gibbs.GibbsState.at(local, shared)
         else:
             both = partial(target.log_likelihoods, latent=latent)
-            local, shared, _ = sweeps(both, moves_shared=True)
-        kept = local, shared, target.values(local, shared), gradient, divergent
-        return (local, shared, step_size), kept
+            state = sweeps(state, both, known=(index > 0) & (latent is None))
+        kept = *state[:2], target.values(*state[:2]), gradient, divergent
+        return (state, step_size), kept
 
-    keys = jax.random.split(jax.random.key(position.seed), (_CALL, SWEEPS_PER_DRAW + 2))
-    (local, shared, step_size), kept = lax.scan(draw, position[:3], keys)
-    return _Position(local, shared, step_size, position.seed + 1), kept
+    keys = jax.random.split(sampler_key(position.seed), (_CALL, 3))
+    start = gibbs.GibbsState.at(position.local, position.shared), position.step_size
+    (state, step_size), kept = lax.scan(draw, start, jnp.arange(_CALL))
+    return _Position(state.local, state.shared, step_size, position.seed + 1), kept
 
 
 class Chains:

@@ -17,6 +17,7 @@ from jaxpta.devices import at_once, map_rows, rowwise
 from jaxpta.inference.diagnostics import Estimate, log_mean, tail_error
 from jaxpta.inference.gibbs import Proposals
 from jaxpta.inference.target import Target
+from jaxpta.running import sampler_key
 
 _INNER = 32
 _OUTER = 32
@@ -31,14 +32,14 @@ def _log_weights(
     seed: Array, repeats: Array, target: Target, proposals: Proposals
 ) -> tuple[Array, Array]:
     """For one draw of the shared variables: ln of its weight, and the variance of that."""
-    (shared,) = proposals.shared.sample(jax.random.key(seed - 1), 1)
+    (shared,) = proposals.shared.sample(sampler_key(seed - 1), 1)
     log_likelihoods = target.given_shared(shared)
 
     def log_weight(local: Array) -> Array:
         return log_likelihoods(local) + proposals.local.log_prior_ratio(local)
 
     def add(repeat: Array, sums: Array) -> Array:
-        key = jax.random.key(seed + repeat)
+        key = sampler_key(seed + repeat)
         weights = lax.map(log_weight, proposals.local.sample(key, _INNER))
         return jnp.logaddexp(sums, jax.nn.logsumexp(jnp.stack([weights, 2 * weights]), axis=1))
 

@@ -1,8 +1,7 @@
 """The factorised sampler: Metropolis-within-Gibbs for a likelihood that is a product over pulsars.
 
-It has BlackJAX's shape, `init` and a kernel `(key, state) -> (state, info)`. Every variable has a
-standard normal prior. One likelihood call updates all pulsars' own variables, each accepted on its
-own, and a second updates the shared ones.
+Every variable has a standard normal prior. One likelihood call updates all pulsars' own variables,
+each accepted on its own, and a second updates the shared ones.
 """
 
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -29,10 +29,10 @@ class GibbsState(NamedTuple):
     shared: Float[Array, "block shared"]
     log_likelihoods: Float[Array, " pulsar"]
 
-
-class GibbsInfo(NamedTuple):
-    local_accepted: Array
-    shared_accepted: Array
+    @classmethod
+    def at(cls, local: Array, shared: Array) -> GibbsState:
+        """With likelihoods that are not yet known."""
+        return cls(local, shared, jnp.full(len(local), jnp.nan, float))
 
 
 class Proposals(NamedTuple):
@@ -40,37 +40,50 @@ class Proposals(NamedTuple):
     shared: Mixture
 
 
-def init(local: Array, shared: Array, log_likelihoods: LogLikelihoods) -> GibbsState:
-    return GibbsState(local, shared, log_likelihoods(local, shared))
+def sweeps(
+    key: PRNGKeyArray,
+    state: GibbsState,
+    log_likelihoods: LogLikelihoods,
+    proposals: Proposals,
+    count: int,
+    known: Array | bool = False,
+    moves_shared: bool = True,
+) -> GibbsState:
+    """So many sweeps over all variables, or over the local ones alone.
 
+    Unless the state's likelihoods are `known`, a first step finds them. All steps share one call
+    of the likelihood, which is then compiled once.
+    """
+    kinds = np.array([0, *[1, 2][: 1 + moves_shared] * count])
+    width = 4 + max(state.local.shape[1], state.shared.shape[1])
+    levels = jax.random.uniform(key, (len(kinds), len(state.local), width), minval=1e-300)
 
-def build_kernel(
-    log_likelihoods: LogLikelihoods, proposals: Proposals, moves_shared: bool = True
-) -> Callable[[PRNGKeyArray, GibbsState], tuple[GibbsState, GibbsInfo]]:
-    """One sweep over all variables, or over the local ones alone."""
+    def step(index: Array, state: GibbsState) -> GibbsState:
+        (local, shared, current), kind = state, jnp.asarray(kinds)[index]
 
-    def kernel(key: PRNGKeyArray, state: GibbsState) -> tuple[GibbsState, GibbsInfo]:
-        local, shared, current = state
-        # One call for all random numbers: each costs as much as a small pulsar's likelihood.
-        width = 4 + max(local.shape[1], shared.shape[1])
-        levels = jax.random.uniform(key, (len(local) + 1, width), minval=1e-300)
+        def stay(levels: Array) -> tuple[Array, Array, Array]:
+            return local, shared, jnp.zeros_like(current)
 
-        moved, threshold = _propose(proposals.local, local, levels[:-1], _FRESH_LOCAL)
-        proposed = log_likelihoods(moved, shared)
-        local_accepted = proposed - current > threshold
-        local = jnp.where(local_accepted[:, None], moved, local)
-        current = jnp.where(local_accepted, proposed, current)
-        if not moves_shared:
-            return GibbsState(local, shared, current), GibbsInfo(local_accepted, jnp.array(False))
+        def move_local(levels: Array) -> tuple[Array, Array, Array]:
+            moved, threshold = _propose(proposals.local, local, levels, _FRESH_LOCAL)
+            return moved, shared, threshold
 
-        moved, threshold = _propose(proposals.shared, shared, levels[-1:], _FRESH_SHARED)
-        proposed = log_likelihoods(local, moved)
-        shared_accepted = (proposed - current).sum() > threshold[0]
-        shared = jnp.where(shared_accepted, moved, shared)
-        current = jnp.where(shared_accepted, proposed, current)
-        return GibbsState(local, shared, current), GibbsInfo(local_accepted, shared_accepted)
+        def move_shared(levels: Array) -> tuple[Array, Array, Array]:
+            moved, threshold = _propose(proposals.shared, shared, levels[:1], _FRESH_SHARED)
+            return local, moved, jnp.broadcast_to(threshold, current.shape)
 
-    return kernel
+        moves = [stay, move_local, move_shared][: 2 + moves_shared]
+        new_local, new_shared, threshold = lax.switch(kind, moves, levels[index])
+        proposed = log_likelihoods(new_local, new_shared)
+        gains = jnp.where(kind == 2, (proposed - current).sum(), proposed - current)
+        accepted = (kind == 0) | (gains > threshold)
+        return GibbsState(
+            jnp.where(accepted[:, None], new_local, local),
+            jnp.where(accepted[0], new_shared, shared),
+            jnp.where(accepted, proposed, current),
+        )
+
+    return lax.fori_loop(jnp.asarray(known, int), len(kinds), step, state)
 
 
 def jump(

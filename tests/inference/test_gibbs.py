@@ -34,16 +34,15 @@ def worst_p_value(jumping):
         return -((data - local[:, 0] - shared[0, 0]) ** 2) / 0.5
 
     def run(key, x):
-        state = gibbs.init(x[:3, None], x[3:, None], log_likelihoods)
+        state = x[:3, None], x[3:, None]
 
-        def jump(key, state):
-            return state._make(
-                [*gibbs.jump(key, *state[:2], log_likelihoods, proposals), state[2]]
-            ), None
+        def move(state, key):
+            if jumping:
+                return gibbs.jump(key, *state, log_likelihoods, proposals), None
+            start = gibbs.GibbsState.at(*state)
+            return gibbs.sweeps(key, start, log_likelihoods, proposals, 2)[:2], None
 
-        kernel = jump if jumping else gibbs.build_kernel(log_likelihoods, proposals)
-        state, _ = jax.lax.scan(lambda s, k: kernel(k, s), state, jax.random.split(key, 12))
-        return jnp.append(state.local, state.shared)
+        return jnp.append(*jax.lax.scan(move, state, jax.random.split(key, 12))[0])
 
     end = np.asarray(jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(0), len(start)), start))
     assert (end != start).mean() > 0.9
