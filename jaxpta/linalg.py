@@ -121,7 +121,8 @@ def _term_by_term(left: Array, right: Array) -> Array:
         some = partial(lax.dynamic_slice_in_dim, start_index=start, slice_size=count)
         columns = some(left, axis=-1, allow_negative_indices=False)
         rows = some(right, axis=-2, allow_negative_indices=False)
-        return reduce(jnp.add, (columns[..., k, None] * rows[..., k, None, :] for k in range(count)))
+        outer = [columns[..., k, None] * rows[..., k, None, :] for k in range(count)]
+        return reduce(jnp.add, outer)
 
     steps, first = divmod(left.shape[-1] - 1, _TERMS)
     return lax.fori_loop(

@@ -58,7 +58,7 @@ def _draws(
         latent = target.draw_latent(own[0], local, shared)
         sweeps = partial(gibbs.sweeps, own[1], proposals=proposals, count=SWEEPS_PER_DRAW)
         gradient, divergent = jnp.zeros(0), jnp.array(False)
-        if target.model.free_spectrum or target.needs_gradients:
+        if not target.walks:
             of_local = target.given_shared(shared, latent)
             local = sweeps(state, lambda local, _: of_local(local), moves_shared=False).local
             given = own[2], target, local, shared, latent, proposals.shared

@@ -26,7 +26,7 @@ PROBES = 12
 _BLOCK = 16
 # The rms errors in ln L that the two terms may have.
 _GAIN_ERROR, _DETERMINANT_ERROR = 0.005, 0.01
-_TOLERANCES = (0.2, 0.05, 0.01, 1e-3, 1e-8)
+_TOLERANCES = (0.2, 0.1, 0.05, 0.01, 1e-3, 1e-8)
 _MODE_STEP = 64
 # With fewer modes, float32 saves less than its compilation costs.
 _FEWEST_MODES_FOR_SINGLE = 256
@@ -177,7 +177,9 @@ class Ratios(NamedTuple):
     def _gains(self, draw: Whitened, skies: Template, pairs: Pairs) -> np.ndarray:
         shared, static, capacity = (draw, skies, self.tolerance), (self.single,), len(skies.cross)
         if not on_gpu():
-            block = _BLOCK if pairs.shape[1] > _BLOCK // 4 else 1
+            # The systems of a block all wait for its slowest, which matters in a large array.
+            block = _BLOCK // 2 if self.single else _BLOCK
+            block = block if pairs.shape[1] > block // 4 else 1
             return over_rows(_gains, shared, pairs[1], capacity, block, static)
         model, block = self.whiten.model, min(capacity, _GPU_BLOCK)
         lanes = at_once(1, block * _solver_bytes(model) + model.working_bytes, _MOST_BLOCKS)

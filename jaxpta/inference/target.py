@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpta.inference.tilt import Tilt
 from jaxpta.iterative import conjugate_gradients
 from jaxpta.likelihood import Model
 from jaxpta.likelihood.compressed import Group
@@ -21,17 +22,18 @@ class Target(NamedTuple):
 
     With cross terms the first process's correlation matrix is split as `share I + root root'`. The
     second part is a latent Gaussian variable, the Earth term; given it, the pulsars are independent
-    again.
+    again. A `tilt` stands in for the cross terms instead, and needs a target that `walks`.
     """
 
     model: Model
     share: Float[Array, " process"]
     root: Float[Array, "pulsar pulsar"] | None = None
+    tilt: Tilt | None = None
 
     @classmethod
-    def uncorrelated(cls, model: Model) -> Target:
+    def uncorrelated(cls, model: Model, tilt: Tilt | None = None) -> Target:
         """The model without its cross terms."""
-        return cls(model, jax.device_put(np.ones(len(model.terms))))
+        return cls(model, jax.device_put(np.ones(len(model.terms))), tilt=jax.device_put(tilt))
 
     @classmethod
     def noise_only(cls, model: Model) -> Target:
@@ -58,6 +60,11 @@ class Target(NamedTuple):
     def needs_gradients(self) -> bool:
         return not self.model.free_spectrum and self.free[1].sum() > _MOST_WALKED
 
+    @property
+    def walks(self) -> bool:
+        """Whether the shared variables move as the local ones do, by `log_likelihoods`."""
+        return not (self.model.free_spectrum or self.needs_gradients)
+
     def values(self, local: Array, shared: Array) -> Float[Array, " parameter"]:
         """The model's parameters at the sampler's standard normal variables."""
         return self.model.space.prior.from_normal(jnp.append(local, shared))
@@ -72,6 +79,8 @@ class Target(NamedTuple):
 
     def _pulsars(self, values: Array, common: Array, mean: Array | None, tie: Array) -> Array:
         found = self.model.kernel.log_likelihoods(self.model.own_variances(values) + common, mean)
+        if self.tilt is not None:
+            found += self.tilt.terms(self.model, values)
         return _never_nan(found + tie / len(found))
 
     def log_likelihoods(

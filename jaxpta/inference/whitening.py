@@ -13,7 +13,7 @@ from jaxpta.likelihood.binned import TRUNCATION_ERROR, useful_bins
 from jaxpta.likelihood.modes import Modes
 from jaxpta.running import worker_jit
 
-_CACHE_BYTES = 2**30
+_CACHE_BYTES = 3 * 2**29
 _MOST_AT_ONCE = 128
 
 
@@ -46,17 +46,17 @@ def _common_shares(model: Model, values: Float[Array, " parameter"]) -> Float[Ar
 
 
 class Whitener:
-    """`whiten` for one model, remembering the first draws that it sees while there is room.
+    """`whiten` for one model, remembering the first draws that it sees, up to `room` bytes.
 
     Of evenly sampled data it keeps the bins that matter, at an rms `error` in ln L. On a GPU it
     also takes a stack of `batch` draws, which costs too little to be worth remembering.
     """
 
-    def __init__(self, model: Model):
+    def __init__(self, model: Model, room: int = _CACHE_BYTES):
         self.model, self.error = model, TRUNCATION_ERROR * model.binned
         self.batch = at_once(1, model.working_bytes, _MOST_AT_ONCE)
         self._known: dict[bytes, Whitened] = {}
-        self._room = _CACHE_BYTES
+        self._room = room
 
     def bins(self, values: np.ndarray) -> int:
         """The number of bins that matter at this draw."""

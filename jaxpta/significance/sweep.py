@@ -22,7 +22,7 @@ ERROR = 0.15
 # A sky more than this far from the true one in ln BF may have an error of a fifth of its distance.
 _NEAR = 5.0
 # Far skies get the smaller error too, if the typical sky needs no more draws than this for it.
-_CHEAP_DRAWS = 250
+_CHEAP_DRAWS = 500
 _FIRST_DRAWS = 64
 # On a CPU, the most numbers in a chunk's correlation matrices, and the most skies.
 _CHUNK_NUMBERS, _CHUNK_SKIES = 5_000_000, 1024
@@ -84,6 +84,7 @@ class Sweep:
         pilot.check(np.arange(PROBES), 0.0)
         self._floor = pilot.scatter()
         errors = pilot.summaries(pool.means, np.arange(PROBES))[1:].max(axis=0)
+        print("CHEAP", np.median(pilot.used * (errors / ERROR) ** 2))
         self._cheap = np.median(pilot.used * (errors / ERROR) ** 2) < _CHEAP_DRAWS
 
     def _padded(self, keys: Keys) -> Keys:

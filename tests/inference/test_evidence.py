@@ -8,7 +8,7 @@ import scipy.linalg
 from scipy.special import logsumexp, softmax
 
 import jaxpta
-from jaxpta.inference import correlation
+from jaxpta.inference import bridges, correlation
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import chain_error
 from jaxpta.inference.evidence import log_evidence
@@ -77,18 +77,22 @@ def grid_evidence(small, pattern):
 
 
 @pytest.mark.parametrize(
-    "case", ["reweighted", "bridged", pytest.param("hostile", marks=pytest.mark.slow)]
+    "case", ["reweighted", "tilted", "scaled", pytest.param("hostile", marks=pytest.mark.slow)]
 )
 def test_bayes_factor_and_posterior_with_cross_terms_equal_quadrature(loud, case, monkeypatch):
     small, chains = loud
     pattern = oracles.hellings_downs(small.positions)
-    if case == "bridged":
+    if case == "scaled":
+        monkeypatch.setattr(bridges, "_WORST_FIT", 0.0)
+    if case == "tilted":
+        monkeypatch.delattr(bridges.Bridge, "_scaled")
+    if case in ("tilted", "scaled"):
         verdicts = iter([10.0])  # distrust the direct weights, and nothing after them
-        monkeypatch.setattr(correlation, "tail_error", lambda _: next(verdicts, 0.0))
+        monkeypatch.setattr(bridges, "tail_error", lambda _: next(verdicts, 0.0))
     if case == "hostile":  # far from the truth, so its posterior is far from the uncorrelated one
         pattern = 0.2 * np.eye(30) + 0.8
     model, rng = chains.target.model, np.random.default_rng(1)
-    error = {"reweighted": 0.05, "bridged": 0.04, "hostile": 0.15}[case]
+    error = {"reweighted": 0.05, "hostile": 0.15}.get(case, 0.04)
     found = correlation.correlation_evidence(
         chains, Whitener(model), pattern - np.eye(30), rng, error, 10_000
     )

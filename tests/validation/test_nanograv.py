@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 
 import jaxpta
-from jaxpta.inference import correlation
+from jaxpta.inference import bridges
 from tests import oracles
 
 pytestmark = pytest.mark.slow
@@ -93,7 +93,7 @@ def test_scrambles_equal_the_dense_calculation_with_ten_times_the_power(shared, 
 def test_the_bridge_agrees_with_quadrature(shared, release, monkeypatch):
     reference = json.loads((shared / "reference/ng15_evidence.json").read_text())
     verdicts = iter([10.0])  # distrust the direct weights, and nothing after them
-    monkeypatch.setattr(correlation, "tail_error", lambda _: next(verdicts, 0.0))
+    monkeypatch.setattr(bridges, "tail_error", lambda _: next(verdicts, 0.0))
     result = jaxpta.detect(release, scrambles=0)
     print(result, result.diagnostics, sep="\n")
     assert result.converged
