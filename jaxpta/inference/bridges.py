@@ -25,7 +25,7 @@ from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 
 # A tilt is fitted to at least so many draws, and is of no use if it leaves more scatter than this.
-_FITTED_DRAWS, _WORST_FIT = 400, 1.2
+_FITTED_DRAWS, _WORST_FIT = 400, 0.9
 _MOST_STEPS = 32
 # Half a step of a bridge has log-weights that scatter by about this, judged from so many draws.
 _SCATTER, _PILOTS = 1.0, 64
@@ -91,7 +91,7 @@ class Bridge:
         return ratios(draws, Template(strength * self._cross[None]))[..., 0]
 
     def _sampled(self, target: Target, like: Chains) -> Chains:
-        chains = Chains(target, self._rng, like=like).tune()
+        chains = Chains(target, self._rng, like=like).tune(brief=target.tilt is not None)
         self.mixed &= chains.converge(MIN_EFFECTIVE_SIZE, self._max_draws).passed
         return chains
 
@@ -134,12 +134,13 @@ class Bridge:
             rungs.append(self._at_tilts(chains, below, own, above := own.towards(following, 0.5)))
             chains = self._sampled(Target.uncorrelated(self._model, following), chains)
             below, own = above, following
+            pilots = self._rng.choice(np.concatenate(chains.values), _PILOTS)
+            if (self._ratio(self._forgetful, pilots) - own(self._model, pilots)).std() < _SCATTER:
+                checked = self._calibrated(self._forgetful.whiten, chains, 1.0)
+                return [*rungs, self._at_tilts(chains, below, own, checked)]
             count = max(_FITTED_DRAWS, 2 * len(own.coefficients))
             draws = np.concatenate(chains.values[:, :: max(1, CHAINS * len(chains) // count)])
             ratios = self._ratio(self._forgetful, draws)
-            if (ratios - own(self._model, draws)).std() < _WORST_FIT:
-                checked = self._calibrated(self._forgetful.whiten, chains, 1.0)
-                return [*rungs, self._at_tilts(chains, below, own, checked)]
         return None
 
     def _scaled(self, scatter: float, advance: Callable[[float], None]) -> list[Rung]:

@@ -69,7 +69,8 @@ def _draws(
             state = gibbs.GibbsState.at(local, shared)
         else:
             both = partial(target.log_likelihoods, latent=latent)
-            state = sweeps(state, both, known=(index > 0) & (latent is None))
+            idle = ~target.share.any() & (target.root is None)
+            state = sweeps(state, both, known=(index > 0) & (latent is None), idle=idle)
         kept = *state[:2], target.values(*state[:2]), gradient, divergent
         return (state, step_size), kept
 
@@ -148,9 +149,13 @@ class Chains:
     def refit(self) -> None:
         self.proposals = self.fitted()
 
-    def tune(self) -> Chains:
-        """Warm up, refitting the proposals several times. Those draws are dropped."""
-        for blocks in _GRADIENT_TUNING_BLOCKS if self.target.needs_gradients else _TUNING_BLOCKS:
+    def tune(self, brief: bool = False) -> Chains:
+        """Warm up, refitting the proposals several times. Those draws are dropped.
+
+        Chains that start close to their target may be `brief`.
+        """
+        rounds = _GRADIENT_TUNING_BLOCKS if self.target.needs_gradients else _TUNING_BLOCKS
+        for blocks in rounds[-2:] if brief else rounds:
             self._blocks = []
             self.extend(blocks * _BLOCK, gain=0.6)
             self.refit()

@@ -47,12 +47,13 @@ def sweeps(
     proposals: Proposals,
     count: int,
     known: Array | bool = False,
+    idle: Array | bool = False,
     moves_shared: bool = True,
 ) -> GibbsState:
     """So many sweeps over all variables, or over the local ones alone.
 
     Unless the state's likelihoods are `known`, a first step finds them. All steps share one call
-    of the likelihood, which is then compiled once.
+    of the likelihood, which is then compiled once. `idle` shared variables do not enter it.
     """
     kinds = np.array([0, *[1, 2][: 1 + moves_shared] * count])
     width = 4 + max(state.local.shape[1], state.shared.shape[1])
@@ -74,7 +75,9 @@ def sweeps(
 
         moves = [stay, move_local, move_shared][: 2 + moves_shared]
         new_local, new_shared, threshold = lax.switch(kind, moves, levels[index])
-        proposed = log_likelihoods(new_local, new_shared)
+        proposed = lax.cond(
+            idle & (kind == 2), lambda *_: current, log_likelihoods, new_local, new_shared
+        )
         gains = jnp.where(kind == 2, (proposed - current).sum(), proposed - current)
         accepted = (kind == 0) | (gains > threshold)
         return GibbsState(

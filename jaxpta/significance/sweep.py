@@ -84,7 +84,6 @@ class Sweep:
         pilot.check(np.arange(PROBES), 0.0)
         self._floor = pilot.scatter()
         errors = pilot.summaries(pool.means, np.arange(PROBES))[1:].max(axis=0)
-        print("CHEAP", np.median(pilot.used * (errors / ERROR) ** 2))
         self._cheap = np.median(pilot.used * (errors / ERROR) ** 2) < _CHEAP_DRAWS
 
     def _padded(self, keys: Keys) -> Keys:
