@@ -1,7 +1,7 @@
 """Work in the pieces that suit this machine: one row to a core, or large batches to each GPU."""
 
-from collections.abc import Callable
-from functools import cache, wraps
+from collections.abc import Callable, Sequence
+from functools import cache, partial, wraps
 from typing import Any
 
 import jax
@@ -35,6 +35,14 @@ def at_once(on_cpu: int, row_bytes: int, most: int) -> int:
     if (limit := memory()) is None:
         return on_cpu
     return max(1, min(limit // 32 // row_bytes, most))
+
+
+def switch(index: Array, branches: Sequence[Callable], *operands: Any) -> Any:
+    """`lax.switch`. A GPU runs every branch, since it would stop to tell the host the `index`."""
+    if not on_gpu():
+        return lax.switch(index, branches, *operands)
+    found = [branch(*operands) for branch in branches]
+    return jax.tree.map(partial(lax.select_n, index), *found)
 
 
 def rowwise(function: Callable) -> Callable:

@@ -14,6 +14,7 @@ from jax import lax
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpta.devices import on_gpu, switch
 from jaxpta.inference.mixture import Mixture
 
 LogLikelihoods = Callable[[Array, Array], Float[Array, " pulsar"]]
@@ -74,10 +75,9 @@ def sweeps(
             return local, moved, jnp.broadcast_to(threshold, current.shape)
 
         moves = [stay, move_local, move_shared][: 2 + moves_shared]
-        new_local, new_shared, threshold = lax.switch(kind, moves, levels[index])
-        proposed = lax.cond(
-            idle & (kind == 2), lambda *_: current, log_likelihoods, new_local, new_shared
-        )
+        new_local, new_shared, threshold = switch(kind, moves, levels[index])
+        needless = jnp.asarray(idle & (kind == 2), int)
+        proposed = switch(needless, [log_likelihoods, lambda *_: current], new_local, new_shared)
         gains = jnp.where(kind == 2, (proposed - current).sum(), proposed - current)
         accepted = (kind == 0) | (gains > threshold)
         return GibbsState(
@@ -86,7 +86,9 @@ def sweeps(
             jnp.where(accepted, proposed, current),
         )
 
-    return lax.fori_loop(jnp.asarray(known, int), len(kinds), step, state)
+    # A GPU needs no word from the host in a loop of fixed length.
+    first = 0 if on_gpu() else jnp.asarray(known, int)
+    return lax.fori_loop(first, len(kinds), step, state)
 
 
 def jump(
