@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/jaxpta detect --out results/demo --overwrite
 
 notebooks: .venv/installed-notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab $(JUPYTER_OPTIONS) notebooks
 
 # Most of the tests' time is compilation. `make validate` compiles as users do.
 test: export XLA_FLAGS += --xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true

@@ -124,10 +124,12 @@ def _term_by_term(left: Array, right: Array) -> Array:
         outer = [columns[..., k, None] * rows[..., k, None, :] for k in range(count)]
         return reduce(jnp.add, outer)
 
-    steps, first = divmod(left.shape[-1] - 1, _TERMS)
-    return lax.fori_loop(
-        0, steps, lambda i, sums: sums + terms(first + 1 + i * _TERMS, _TERMS), terms(0, first + 1)
-    )
+    def add(step: Array, sums: Array) -> Array:
+        return sums + terms(first + step * _TERMS, _TERMS)
+
+    steps = (left.shape[-1] - 1) // _TERMS
+    first = left.shape[-1] - steps * _TERMS
+    return lax.fori_loop(0, steps, add, terms(0, first)) if steps else terms(0, first)
 
 
 def _widened(left: Array, right: Array) -> Array:

@@ -61,6 +61,14 @@ def test_padded_products_equal_plain_ones(rows, columns):
     np.testing.assert_allclose(jax.jit(product)(left, right), left @ right, atol=1e-12)
 
 
+@pytest.mark.parametrize("inner", [1, 12, 13, 67])
+def test_products_term_by_term_equal_plain_ones(inner):
+    rng = np.random.default_rng(0)
+    left, right = rng.normal(size=(3, 5, inner)), rng.normal(size=(inner, 32))
+    found = jax.jit(product)(left.astype("f4"), right.astype("f4"))
+    np.testing.assert_allclose(found, left @ right, atol=2e-5)
+
+
 def test_a_matrix_that_is_not_positive_definite_gives_nan():
     assert np.isnan(quadratic_and_log_det(with_spare(-2 * jnp.eye(3), 2), jnp.ones(3))[1])
 

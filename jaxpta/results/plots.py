@@ -141,7 +141,7 @@ def match(figure: Figure, result: Detection) -> None:
     )
     axes.axhline(result.ln_bf_hd_curn.value, color=HD, label="True sky (match 1)")
     axes.set(xlabel=r"Match $\bar{M}$", ylabel=LN_BF)
-    axes.legend()
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
 
 
 def traces(figure: Figure, result: Detection) -> None:

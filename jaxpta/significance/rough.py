@@ -29,7 +29,8 @@ def slopes(crosses: Float[np.ndarray, "sky pulsar pulsar"], typical: np.ndarray)
     """For each sky's `G`, at these `typical` couplings."""
 
     def of(some: np.ndarray) -> np.ndarray:
-        return -some * np.linalg.inv(np.eye(len(typical)) + some * typical) / typical
+        identity = np.eye(len(typical))
+        return some * (identity - np.linalg.inv(identity + some * typical)) / typical
 
     parts = np.array_split(crosses, -(-len(crosses) // _SKIES_AT_ONCE))
     return np.concatenate(parallel_map(of, parts))

@@ -19,6 +19,23 @@ def test_a_mixture_is_normalised_and_samples_its_own_density():
     assert (weights[..., None] * draws**2).mean() == pytest.approx(1, abs=0.04)
 
 
+def test_sweeps_that_skip_needless_likelihoods_take_the_same_steps():
+    proposals = gibbs.Proposals(Mixture.prior(3, 1), Mixture.prior(1, 1))
+
+    def log_likelihoods(local, shared):
+        return -((local[:, 0] - 1) ** 2)
+
+    @jax.jit
+    def run(state, known, idle):
+        return gibbs.sweeps(jax.random.key(0), state, log_likelihoods, proposals, 4, known, idle)
+
+    start = gibbs.GibbsState.at(jnp.zeros((3, 1)), jnp.zeros((1, 1)))
+    plain = run(start, False, False)
+    brief = run(start._replace(log_likelihoods=-np.ones(3)), True, True)
+    jax.tree.map(np.testing.assert_array_equal, brief, plain)
+    assert plain.local.all() and plain.shared.all()
+
+
 def worst_p_value(jumping):
     """Start 20,000 chains in a Gaussian posterior, sweep with poor proposals, and compare."""
     data, rng = jnp.array([1.5, -0.5, 2.0]), np.random.default_rng(1)
