@@ -148,11 +148,13 @@ class EqualArray(NamedTuple):
         snr = self.snr(self.frequencies, strain)
         if not (seen := snr > 1).any():
             raise InputError(f"No bin of {self} has an S/N above 1 for these parameters.")
-        noise = 0 if seed is None else np.random.default_rng(seed).normal(size=seen.sum())
-        measured = strain[seen] * np.exp(noise / snr[seen])
-        return MeasuredSpectrum(
-            self.frequencies[seen], measured, 1 / snr[seen], float(self.span_yr)
-        )
+        measured: np.ndarray = strain[seen]
+        snr = snr[seen]
+        if seed is not None:
+            noise = np.random.default_rng(seed).normal(size=len(snr)) / snr
+            factors = np.exp(noise)
+            measured = measured * factors
+        return MeasuredSpectrum(self.frequencies[seen], measured, 1 / snr, float(self.span_yr))
 
 
 ARRAYS = {

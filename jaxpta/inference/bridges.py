@@ -111,31 +111,34 @@ class Bridge:
         if isinstance(above, Ratios):
             upper, error, sparing = partial(self._ratio, above), above.error, self._sparing
         else:
-            upper = partial(above, model)
+            upper = partial(above.total, model)
 
         def weigh(draws: Draws) -> list[np.ndarray]:
-            here = own(model, draws)
-            return [below(model, draws) - here, upper(draws) - here]
+            here = own.total(model, draws)
+            return [below.total(model, draws) - here, upper(draws) - here]
 
         return Rung(chains, weigh, error, sparing)
 
     def _tilted(self, advance: Callable[[float], None]) -> list[Rung] | None:
         """Rungs that need no cross terms but to fit the next tilt; None if a fit is poor."""
-        chains, rungs = self.direct.chains, []
+        chains = self.direct.chains
+        rungs: list[Rung] = []
         draws, ratios = np.concatenate(self.direct.draws), self.direct.log_weights[1].ravel()
         below = own = Tilt.level(self._model, draws)
         while len(rungs) < _MOST_STEPS and np.isfinite(ratios).all():
             fit, misfit = own.fitted(self._model, draws, ratios)
             if not misfit < _WORST_FIT:
                 break
-            gap = (fit(self._model, draws) - own(self._model, draws)).std()
+            gap = (fit.total(self._model, draws) - own.total(self._model, draws)).std()
             following = own.towards(fit, 1 / max(1, round(gap / 2 / _SCATTER)))
             advance(len(rungs) / (len(rungs) + 1 + gap / 2 / _SCATTER))
             rungs.append(self._at_tilts(chains, below, own, above := own.towards(following, 0.5)))
             chains = self._sampled(Target.uncorrelated(self._model, following), chains)
             below, own = above, following
             pilots = self._rng.choice(np.concatenate(chains.values), _PILOTS)
-            if (self._ratio(self._forgetful, pilots) - own(self._model, pilots)).std() < _SCATTER:
+            if (
+                self._ratio(self._forgetful, pilots) - own.total(self._model, pilots)
+            ).std() < _SCATTER:
                 checked = self._calibrated(self._forgetful.whiten, chains, 1.0)
                 return [*rungs, self._at_tilts(chains, below, own, checked)]
             count = max(_FITTED_DRAWS, 2 * len(own.coefficients))

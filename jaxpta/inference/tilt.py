@@ -52,7 +52,7 @@ class Tilt(NamedTuple):
         own, rest = self.coefficients[: shares.size], self.coefficients[shares.size :]
         return (shares * own.reshape(shares.shape)).sum(-1) + shared @ rest / len(shares)
 
-    def __call__(self, model: Model, draws: Draws) -> Float[np.ndarray, "*draw"]:
+    def total(self, model: Model, draws: Draws) -> Float[np.ndarray, "*draw"]:
         """The sum of the `terms` at each draw."""
         return self._design(model, draws) @ self.coefficients
 

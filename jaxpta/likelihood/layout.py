@@ -106,7 +106,8 @@ def _range(loudest: np.ndarray, common: int) -> tuple[np.ndarray, int]:
     directions, strengths, _ = np.linalg.svd(loudest[:, :common])
     rank = int((strengths > _NEGLIGIBLE).sum())
     outside = directions[:, rank:]
-    rest, strengths, _ = np.linalg.svd(outside.T @ loudest[:, common:], full_matrices=False)
+    beyond = outside.T @ loudest[:, common:]
+    rest, strengths, _ = np.linalg.svd(beyond, full_matrices=False)
     strong_first = np.column_stack(
         [directions[:, :rank], outside @ rest[:, strengths > _NEGLIGIBLE]]
     )

@@ -89,7 +89,9 @@ class AstroPosterior:
         if (fits > fits.max() - 3).sum() >= 4 * _CLIMBS:
             return scores[lots[:CHAINS]]
         climb = partial(value_and_gradient, self)
-        ends, heights = zip(*(maximise(climb, x, 80) for x in scores[lots[:_CLIMBS]]), strict=True)
+        starts: np.ndarray = scores[lots[:_CLIMBS]]
+        climbs = [maximise(climb, start, 80) for start in starts]
+        ends, heights = zip(*climbs, strict=True)
         near = np.array(ends)[np.array(heights) > np.nanmax(heights) - _NEAR]
         return np.resize(near, (CHAINS, scores.shape[1]))
 

@@ -89,7 +89,8 @@ def sensitivity(model: Model, theta: Float[Array, " free"]) -> Sensitivity:
 def angle_bins(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pairs of pulsars, their cosines, and their bins, which hold equally many."""
     pairs = np.array(np.triu_indices(len(positions), 1))
-    cosines = np.clip((positions[pairs[0]] * positions[pairs[1]]).sum(-1), -1, 1)
+    first, second = positions[pairs]
+    cosines = (first * second).sum(-1).clip(-1, 1)
     count = int(np.clip(np.sqrt(len(cosines) / 3), 1, _MOST_ANGLE_BINS))
     return pairs, cosines, (-cosines).argsort().argsort() * count // len(cosines)
 

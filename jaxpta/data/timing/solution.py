@@ -38,7 +38,8 @@ def lost_connection(turns: np.ndarray, toas: Any) -> str:
     if not (scatter := turns.std()) < _MOST_SCATTER:
         return f"the residuals scatter by {scatter:.2f} of a turn, so phase connection is lost"
     order = np.argsort(mjds := toas.get_mjds().value)
-    if (wraps := np.abs(np.diff(turns[order])) > 0.5).any():
+    ordered = turns[order]
+    if (wraps := abs(np.diff(ordered)) > 0.5).any():
         return f"the residuals wrap at MJD {mjds[order][wraps.argmax() + 1]:.2f}, losing a turn"
     return ""
 

@@ -41,9 +41,8 @@ def profile(
         # A peak between two nodes lies below both their tangents.
         peaked = (left > 0) & (right < 0)
         crossing = np.clip((rise - right) / np.where(peaked, left - right, 1), 0, 1)
-        tops = np.maximum(
-            np.maximum(values[:-1] + peaked * left * crossing, values[:-1]), values[1:]
-        )
+        summits = values[:-1] + peaked * left * crossing
+        tops = summits.clip(values[:-1]).clip(values[1:])
         depths = np.maximum(values.max() - tops, 0)
         rough = np.abs(left + right - 2 * rise) / 8 > _ERROR * (1 + depths)
         wanted = np.flatnonzero(rough & (depths < _DEPTH))

@@ -72,10 +72,10 @@ def thermodynamic(batches: Batches, betas: np.ndarray) -> Estimate:
     # Measured from the posterior's mean, the integrand does not carry ln L's arbitrary constant.
     level = mean[:, 0].mean()
     height = betas * (mean - level)
-    slope = height + betas**2 * variance
+    slope, logs = height + betas**2 * variance, np.log(betas)
 
     def rule(rungs: np.ndarray) -> np.ndarray:
-        width = -np.diff(np.log(betas[rungs]))
+        width = -np.diff(logs[rungs])
         area = width / 2 * (height[:, rungs[1:]] + height[:, rungs[:-1]])
         return area + width**2 / 12 * np.diff(slope[:, rungs])
 
