@@ -12,12 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE, Chains
-from jaxpta.inference.diagnostics import (
-    Estimate,
-    chain_error,
-    log_mean,
-    tail_error,
-)
+from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, tail_error
 from jaxpta.inference.ratios import PROBES, Ratios
 from jaxpta.inference.target import Target
 from jaxpta.inference.tilt import Draws, Tilt
@@ -26,6 +21,8 @@ from jaxpta.likelihood.modes import Template
 
 # A tilt is fitted to at least so many draws, and is of no use if it leaves more scatter than this.
 _FITTED_DRAWS, _WORST_FIT = 400, 0.9
+# A tilted rung may take this many times the draws of the uncorrelated chains to mix.
+_SLOWEST = 4
 _MOST_STEPS = 32
 # Half a step of a bridge has log-weights that scatter by about this, judged from so many draws.
 _SCATTER, _PILOTS = 1.0, 64
@@ -90,10 +87,12 @@ class Bridge:
     def _ratio(self, ratios: Ratios, draws: Draws, strength: float = 1.0) -> np.ndarray:
         return ratios(draws, Template(strength * self._cross[None]))[..., 0]
 
-    def _sampled(self, target: Target, like: Chains) -> Chains:
-        chains = Chains(target, self._rng, like=like).tune(brief=target.tilt is not None)
-        self.mixed &= chains.converge(MIN_EFFECTIVE_SIZE, self._max_draws).passed
-        return chains
+    def _tilted_chains(self, tilt: Tilt, like: Chains) -> Chains | None:
+        """None if they mix far more slowly than the first did: a tilt can add a false mode."""
+        chains = Chains(Target.uncorrelated(self._model, tilt), self._rng, like=like)
+        chains.rival = like.rival
+        most = min(self._max_draws, _SLOWEST * len(self.direct.chains))
+        return chains if chains.tune(brief=True).converge(MIN_EFFECTIVE_SIZE, most).passed else None
 
     def _at_strengths(self, chains: Chains, ratios: Ratios, strengths: tuple) -> Rung:
         def weigh(draws: Draws) -> list[np.ndarray]:
@@ -120,7 +119,7 @@ class Bridge:
         return Rung(chains, weigh, error, sparing)
 
     def _tilted(self, advance: Callable[[float], None]) -> list[Rung] | None:
-        """Rungs that need no cross terms but to fit the next tilt; None if a fit is poor."""
+        """Rungs that need no cross terms but to fit the next tilt; None if they fail."""
         chains = self.direct.chains
         rungs: list[Rung] = []
         draws, ratios = np.concatenate(self.direct.draws), self.direct.log_weights[1].ravel()
@@ -133,12 +132,12 @@ class Bridge:
             following = own.towards(fit, 1 / max(1, round(gap / 2 / _SCATTER)))
             advance(len(rungs) / (len(rungs) + 1 + gap / 2 / _SCATTER))
             rungs.append(self._at_tilts(chains, below, own, above := own.towards(following, 0.5)))
-            chains = self._sampled(Target.uncorrelated(self._model, following), chains)
-            below, own = above, following
+            if (sampled := self._tilted_chains(following, chains)) is None:
+                break
+            chains, below, own = sampled, above, following
             pilots = self._rng.choice(np.concatenate(chains.values), _PILOTS)
-            if (
-                self._ratio(self._forgetful, pilots) - own.total(self._model, pilots)
-            ).std() < _SCATTER:
+            left = self._ratio(self._forgetful, pilots) - own.total(self._model, pilots)
+            if left.std() < _SCATTER:
                 checked = self._calibrated(self._forgetful.whiten, chains, 1.0)
                 return [*rungs, self._at_tilts(chains, below, own, checked)]
             count = max(_FITTED_DRAWS, 2 * len(own.coefficients))
@@ -150,11 +149,12 @@ class Bridge:
         """Rungs from strength 0 to 1. Each sets the next: a loud signal starts slowly."""
         chains, below, own = self.direct.chains, 0.0, 0.0
         rungs: list[Rung] = []
-        self.mixed = True
         while True:
             advance(below)
             if own:
-                chains = self._sampled(Target.correlated(self._model, own * self._cross), chains)
+                target = Target.correlated(self._model, own * self._cross)
+                chains = Chains(target, self._rng, like=chains).tune()
+                self.mixed &= chains.converge(MIN_EFFECTIVE_SIZE, self._max_draws).passed
             left = 1
             if own < 1 and len(rungs) + 1 < _MOST_STEPS:
                 pilots = self._rng.choice(np.concatenate(chains.values), _PILOTS)

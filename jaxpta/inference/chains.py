@@ -84,7 +84,7 @@ class Chains:
     """Chains on one target. They start from the prior, or from where the chains `like` are.
 
     With a `rival`, proposals for a second mode, every third draw starts with a `gibbs.jump`. Only
-    a target without cross terms may have one.
+    a target without a latent variable may have one.
     """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: Chains | None = None):
