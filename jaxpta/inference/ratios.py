@@ -61,9 +61,8 @@ def _rounded[Tree](tree: Tree, single: bool) -> Tree:
 
 
 def _rough(draw: Whitened, skies: Template) -> Array:
-    if skies.slopes is None:
-        return jnp.zeros(skies.cross.shape[:-2], skies.cross.dtype)
-    return (skies.slopes * draw.pair_weights).sum((-2, -1))
+    slopes = skies.cross**2 if skies.slopes is None else skies.slopes
+    return (slopes * draw.pair_weights).sum((-2, -1))
 
 
 def _gains(
@@ -200,7 +199,8 @@ class Ratios(NamedTuple):
     ) -> list[Float[np.ndarray, "2 pair"]]:
         """The quadratic term's gain at some pairs, and `ln det(I + M)` at others.
 
-        Under each is the sum that its sky's `slopes` give. A draw is whitened once for both.
+        Under each is the sum that its sky's `slopes` give, or else `tr M^2` with no phase shifted.
+        A draw is whitened once for both.
         """
         needed = np.union1d(gains[0], log_dets[0])
         found = [np.empty(gains.shape), np.empty(log_dets.shape)]
