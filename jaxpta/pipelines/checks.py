@@ -132,6 +132,9 @@ def _mean_ratio(
         reliable = bool((upper - lower).var() < 1 or is_reliable(excess))
         error = math.hypot(chain_error(upper - lower), 0.0 if reliable else tail_error(above))
         hopeless = error > ERROR / 1.5 * math.sqrt(2 * stride)
+        if stride > 1:
+            # So few draws can miss a skewed tail: up to three in as many may exceed their largest.
+            error = math.hypot(error, 3 * (upper - lower).max() / upper.size)
         if (reliable and error <= ERROR / 3) or stride == 1 or hopeless:
             return Estimate(high - low, error), upper.ravel() @ means / upper.size, reliable
         stride //= 2
