@@ -122,6 +122,11 @@ def draw_correlations(axes: Axes, binned: BinnedCorrelations) -> None:
     axes.legend(frameon=False, loc="upper center")
 
 
+def _legend_above(axes: Axes) -> None:
+    """Inside, the true sky's line could cross it."""
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+
 def scrambles(figure: Figure, result: Detection) -> None:
     """ln BF of the scrambled skies, and of the true one with its error."""
     axes, (value, error) = figure.subplots(), result.ln_bf_hd_curn
@@ -130,7 +135,7 @@ def scrambles(figure: Figure, result: Detection) -> None:
     axes.axvspan(value - error, value + error, color=HD, alpha=0.25, linewidth=0)
     axes.axvline(value, color=HD, label="True sky")
     axes.set(xlabel=LN_BF, ylabel="Number of scrambles")
-    axes.legend()
+    _legend_above(axes)
 
 
 def match(figure: Figure, result: Detection) -> None:
@@ -141,7 +146,7 @@ def match(figure: Figure, result: Detection) -> None:
     )
     axes.axhline(result.ln_bf_hd_curn.value, color=HD, label="True sky (match 1)")
     axes.set(xlabel=r"Match $\bar{M}$", ylabel=LN_BF)
-    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    _legend_above(axes)
 
 
 def traces(figure: Figure, result: Detection) -> None:
