@@ -6,6 +6,7 @@ from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.columns import log_det_by_column
 from jaxpta.likelihood.modes import Template
+from jaxpta.significance.families import Family, random_keys
 from tests import oracles
 
 
@@ -34,6 +35,16 @@ def test_approximate_ratios_equal_dense_ones_within_their_stated_error(log10_A):
     skies = Template(np.array([cross, cross[::-1, ::-1]]))
     single, double = (ratios._replace(single=s)(draws[12:], skies) for s in (True, False))
     assert 0 < np.abs(single - double).max() < 1e-3
+
+
+def test_padding_in_float32_moves_no_ratio_of_shifted_phases():
+    array, injection = jaxpta.simulate_array(pulsars=5, log10_A=-14, seed=1)
+    model = jaxpta.Model(array, [jaxpta.Process("hd", 3)], 3)
+    keys, draws = random_keys(np.random.default_rng(0), 9), np.array([model.parameters(injection)])
+    skies = Family.of(model, array.positions, "combined").templates(keys)[0]
+    ratios = Ratios(Whitener(model), 1e-6, model.kernel.dense_modes, 0.0, 0.0)
+    single, double = (ratios._replace(single=s)(draws, skies) for s in (True, False))
+    assert 0 < np.abs(single - double).max() < 1e-3 < double.std()
 
 
 def dense_log_det(response, cross):
