@@ -15,6 +15,7 @@ from jaxpta.inference.diagnostics import MAX_R_HAT, MOST_DIVERGENT, Convergence,
 from jaxpta.inference.hamiltonian.metric import fitted_metric
 from jaxpta.inference.mixture import Mixture
 from jaxpta.inference.shared import Tuning, hamiltonian, redraw_bins
+from jaxpta.inference.surrogate import Surrogate
 from jaxpta.inference.target import Target
 from jaxpta.running import Progress, sampler_key, silent
 
@@ -70,7 +71,11 @@ def _draws(
         else:
             both = partial(target.log_likelihoods, latent=latent)
             idle = ~target.share.any() & (target.root is None)
-            state = sweeps(state, both, known=(index > 0) & (latent is None), idle=idle)
+            shortcut = target.surrogate and gibbs.Shortcut(
+                target.roughly().log_likelihoods, target.surrogate.trusted
+            )
+            known = (index > 0) & (latent is None)
+            state = sweeps(state, both, known=known, idle=idle, shortcut=shortcut)
         kept = *state[:2], target.values(*state[:2]), gradient, divergent
         return (state, step_size), kept
 
@@ -88,7 +93,11 @@ class Chains:
     """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: Chains | None = None):
-        self.target = target
+        self.target, self._rng = target, rng
+        if target.walks and target.root is None:
+            inherited = like is not None and like.target.model is target.model
+            surrogate = like.target.surrogate if inherited else Surrogate.blank(target.model)
+            self.target = target._replace(surrogate=surrogate)
         local, shared = (part.shape for part in target.free)
         starts = (rng.normal(size=(CHAINS, *shape)) for shape in (local, shared))
         seeds = rng.integers(2**62, size=CHAINS)
@@ -147,7 +156,12 @@ class Chains:
         )
 
     def refit(self) -> None:
-        self.proposals = self.fitted()
+        self.proposals, target = self.fitted(), self.target
+        if target.surrogate is not None:
+            parts = [self._stacked(field).reshape(CHAINS, len(self), -1) for field in (0, 1)]
+            draws = np.concatenate(np.concatenate(parts, axis=-1).swapaxes(0, 1))
+            surrogate = target.surrogate.updated(target.model, draws, target.share, self._rng)
+            self.target = target._replace(surrogate=surrogate)
 
     def tune(self, brief: bool = False) -> Chains:
         """Warm up, refitting the proposals several times. Those draws are dropped.

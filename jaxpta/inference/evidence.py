@@ -3,6 +3,7 @@
 Given the shared variables, the evidence is a product of one small integral for each pulsar. Each
 gets its own average over draws from that pulsar's proposal, so the variance adds over pulsars
 where that of plain importance sampling would multiply. The product is an unbiased estimate.
+It stays so with a surrogate's integrals, times the exact likelihood's ratio at one of their draws.
 """
 
 from functools import partial
@@ -30,28 +31,35 @@ _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
 @rowwise
 def _log_weights(
     seed: Array, repeats: Array, target: Target, proposals: Proposals
-) -> tuple[Array, Array]:
-    """For one draw of the shared variables: ln of its weight, and the variance of that."""
+) -> tuple[Array, Array, Array]:
+    """For one draw of the shared variables: ln of its weight, and the variance of that.
+
+    Last comes a point, in which each pulsar has one of its draws, chosen by weight.
+    """
     (shared,) = proposals.shared.sample(sampler_key(seed - 1), 1)
     log_likelihoods = target.given_shared(shared)
 
     def log_weight(local: Array) -> Array:
         return log_likelihoods(local) + proposals.local.log_prior_ratio(local)
 
-    def add(repeat: Array, sums: Array) -> Array:
-        key = sampler_key(seed + repeat)
-        weights = lax.map(log_weight, proposals.local.sample(key, _INNER))
-        return jnp.logaddexp(sums, jax.nn.logsumexp(jnp.stack([weights, 2 * weights]), axis=1))
+    def add(repeat: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        (before, chosen), (key, lot_key) = state, jax.random.split(sampler_key(seed + repeat))
+        weights = lax.map(log_weight, draws := proposals.local.sample(key, _INNER))
+        sums = jnp.logaddexp(before, jax.nn.logsumexp(jnp.stack([weights, 2 * weights]), axis=1))
+        shares = jnp.exp(weights - sums[0]).cumsum(0)
+        at = (shares < jax.random.uniform(lot_key, (len(chosen),))).sum(0)
+        return sums, jnp.concatenate([draws, chosen[None]])[at, jnp.arange(len(chosen))]
 
-    empty = jnp.full((2, len(proposals.local.weights)), -jnp.inf)
-    total, squares = lax.fori_loop(0, repeats, add, empty)
+    shape = target.model.local_shape
+    empty = jnp.full((2, shape[0]), -jnp.inf), jnp.zeros(shape)
+    (total, squares), chosen = lax.fori_loop(0, repeats, add, empty)
     count = _INNER * repeats
     # Without common processes the shared variables are idle, and integrate to exactly one.
     shared_ratio = jnp.where(
         target.share.any(), proposals.shared.log_prior_ratio(shared).sum(), 0.0
     )
     variance = (jnp.exp(squares - 2 * total) - 1 / count).sum()
-    return (total - jnp.log(count)).sum() + shared_ratio, variance
+    return (total - jnp.log(count)).sum() + shared_ratio, variance, jnp.append(chosen, shared)
 
 
 def _weighed(
@@ -59,7 +67,14 @@ def _weighed(
 ) -> tuple[np.ndarray, np.ndarray]:
     """`_log_weights` of so many new draws."""
     seeds, size = rng.integers(2**62, size=count), at_once(1, target.model.working_bytes, _OUTER)
-    return map_rows(lambda seed: _log_weights(seed, repeats, target, proposals), seeds, size)
+    surrogate = target.surrogate if target.surrogate and target.surrogate.trusted else None
+    used = target.roughly() if surrogate else target
+    log_weights, variances, points = map_rows(
+        lambda seed: _log_weights(seed, repeats, used, proposals), seeds, size
+    )
+    if surrogate:
+        log_weights += surrogate.misses(target.model, points, target.share)
+    return log_weights, variances
 
 
 def rough_log_evidence(target: Target, proposals: Proposals, rng: np.random.Generator) -> float:

@@ -5,7 +5,8 @@ each accepted on its own, and a second updates the shared ones.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +24,14 @@ LogLikelihoods = Callable[[Array, Array], Float[Array, " pulsar"]]
 # and its peak; the rest are local steps, which follow the peak as the other variables move it.
 _FRESH_LOCAL, _FRESH_SHARED = 0.7, 0.75
 _CANDIDATES = 12
+_STAY, _LOCAL, _SHARED, _WALK = range(4)
+# The plain steps reach wherever the stand-in is wrong.
+_WITH_WALKS = np.array([_STAY, _LOCAL, _WALK, _SHARED, _WALK])
+_WALKED_SWEEPS = 6
+
+_Proposed = tuple[Array, Array, Array]
+"""Local and shared variables, and the gain in ln L that they must exceed to be accepted."""
+_Move = Callable[[Array, Array, Array, Array], _Proposed]
 
 
 class GibbsState(NamedTuple):
@@ -41,6 +50,13 @@ class Proposals(NamedTuple):
     shared: Mixture
 
 
+class Shortcut(NamedTuple):
+    """A cheap stand-in for the likelihoods, and whether to use it."""
+
+    log_likelihoods: LogLikelihoods
+    taken: Array | np.ndarray | bool
+
+
 def sweeps(
     key: PRNGKeyArray,
     state: GibbsState,
@@ -50,45 +66,89 @@ def sweeps(
     known: Array | bool = False,
     idle: Array | bool = False,
     moves_shared: bool = True,
+    shortcut: Shortcut | None = None,
 ) -> GibbsState:
     """So many sweeps over all variables, or over the local ones alone.
 
     Unless the state's likelihoods are `known`, a first step finds them. All steps share one call
     of the likelihood, which is then compiled once. `idle` shared variables do not enter it.
+    With a `shortcut`, one sweep and two walks on that stand-in take the place of them all.
     """
-    kinds = np.array([0, *[1, 2][: 1 + moves_shared] * count])
-    width = 4 + max(state.local.shape[1], state.shared.shape[1])
-    levels = jax.random.uniform(key, (len(kinds), len(state.local), width), minval=1e-300)
+    kinds: Any = np.array([_STAY, *[_LOCAL, _SHARED][: 1 + moves_shared] * count])
+    moves, end = _moves(proposals)[: 2 + moves_shared], len(kinds)
+    if shortcut is not None:
+        key, walk_key = jax.random.split(key)
+        moves.append(partial(_walk, walk_key, shortcut.log_likelihoods, proposals))
+        kinds = jnp.where(shortcut.taken, np.resize(_WITH_WALKS, end), kinds)
+        end = jnp.where(shortcut.taken, len(_WITH_WALKS), end)  # type: ignore[assignment]
+    # A GPU needs no word from the host in a loop of fixed length.
+    first = 0 if on_gpu() else jnp.asarray(known, int)
+    return lax.fori_loop(first, end, _stepper(key, state, log_likelihoods, moves, kinds, idle), state)
+
+
+def _moves(proposals: Proposals) -> list[_Move]:
+    def stay(local: Array, shared: Array, levels: Array, index: Array) -> _Proposed:
+        return local, shared, jnp.zeros(len(local))
+
+    def move_local(local: Array, shared: Array, levels: Array, index: Array) -> _Proposed:
+        moved, threshold = _propose(proposals.local, local, levels, _FRESH_LOCAL)
+        return moved, shared, threshold
+
+    def move_shared(local: Array, shared: Array, levels: Array, index: Array) -> _Proposed:
+        moved, threshold = _propose(proposals.shared, shared, levels[:1], _FRESH_SHARED)
+        return local, moved, jnp.broadcast_to(threshold, len(local))
+
+    return [stay, move_local, move_shared]
+
+
+def _walk(
+    key: PRNGKeyArray,
+    stand_in: LogLikelihoods,
+    proposals: Proposals,
+    local: Array,
+    shared: Array,
+    levels: Array,
+    index: Array,
+) -> _Proposed:
+    """A move of all variables, by sweeps on a `stand_in` (Liu 2001, "surrogate transitions").
+
+    Its steps read the same backwards, so it is reversible, and only the stand-in's error is left
+    for the exact likelihood to accept.
+    """
+    kinds = np.array([_LOCAL, *[_SHARED, _LOCAL] * _WALKED_SWEEPS])
+    start = GibbsState(local, shared, stand_in(local, shared))
+    step = _stepper(jax.random.fold_in(key, index), start, stand_in, _moves(proposals), kinds)
+    end = lax.fori_loop(0, len(kinds), step, start)
+    threshold = (end.log_likelihoods - start.log_likelihoods).sum() + jnp.log(levels[0, 0])
+    return end.local, end.shared, jnp.broadcast_to(threshold, len(local))
+
+
+def _stepper(
+    key: PRNGKeyArray,
+    like: GibbsState,
+    log_likelihoods: LogLikelihoods,
+    moves: list[_Move],
+    kinds: Array | np.ndarray,
+    idle: Array | bool = False,
+) -> Callable[[Array, GibbsState], GibbsState]:
+    """The body of a loop over the `kinds` of `moves`."""
+    width = 4 + max(like.local.shape[1], like.shared.shape[1])
+    levels = jax.random.uniform(key, (len(kinds), len(like.local), width), minval=1e-300)
 
     def step(index: Array, state: GibbsState) -> GibbsState:
         (local, shared, current), kind = state, jnp.asarray(kinds)[index]
-
-        def stay(levels: Array) -> tuple[Array, Array, Array]:
-            return local, shared, jnp.zeros_like(current)
-
-        def move_local(levels: Array) -> tuple[Array, Array, Array]:
-            moved, threshold = _propose(proposals.local, local, levels, _FRESH_LOCAL)
-            return moved, shared, threshold
-
-        def move_shared(levels: Array) -> tuple[Array, Array, Array]:
-            moved, threshold = _propose(proposals.shared, shared, levels[:1], _FRESH_SHARED)
-            return local, moved, jnp.broadcast_to(threshold, current.shape)
-
-        moves = [stay, move_local, move_shared][: 2 + moves_shared]
-        new_local, new_shared, threshold = switch(kind, moves, levels[index])
-        needless = jnp.asarray(idle & (kind == 2), int)
+        new_local, new_shared, threshold = switch(kind, moves, local, shared, levels[index], index)
+        needless = jnp.asarray(idle & (kind == _SHARED), int)
         proposed = switch(needless, [log_likelihoods, lambda *_: current], new_local, new_shared)
-        gains = jnp.where(kind == 2, (proposed - current).sum(), proposed - current)
-        accepted = (kind == 0) | (gains > threshold)
+        gains = jnp.where(kind >= _SHARED, (proposed - current).sum(), proposed - current)
+        accepted = (kind == _STAY) | (gains > threshold)
         return GibbsState(
             jnp.where(accepted[:, None], new_local, local),
             jnp.where(accepted[0], new_shared, shared),
             jnp.where(accepted, proposed, current),
         )
 
-    # A GPU needs no word from the host in a loop of fixed length.
-    first = 0 if on_gpu() else jnp.asarray(known, int)
-    return lax.fori_loop(first, len(kinds), step, state)
+    return step
 
 
 def jump(

@@ -8,6 +8,8 @@ import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpta.elementary import log
+
 _FITTED = 5
 _MOST_POINTS = 2000
 _EM_STEPS = 25
@@ -88,7 +90,8 @@ class Mixture(NamedTuple):
         scores = (self.inverse_factors * (x[:, None] - self.means)[..., None, :]).sum(-1)
         scale = jnp.diagonal(self.inverse_factors, axis1=-2, axis2=-1).prod(-1)
         exponents = ((x**2).sum(-1, keepdims=True) - (scores**2).sum(-1)) / 2
-        return -jax.nn.logsumexp(exponents + jnp.log(self.weights * scale), axis=-1)
+        # The prior's own term keeps the sum above zero.
+        return -log((self.weights * scale * jnp.exp(exponents)).sum(-1))
 
     def parts(
         self, levels: Float[Array, " batch"], normal: Float[Array, "batch dim"]

@@ -1,5 +1,6 @@
 """A model's posterior in the form that the factorised sampler needs: a product over pulsars."""
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpta.inference.surrogate import Surrogate
 from jaxpta.inference.tilt import Tilt
 from jaxpta.iterative import conjugate_gradients
 from jaxpta.likelihood import Model
@@ -22,13 +24,15 @@ class Target(NamedTuple):
 
     With cross terms the first process's correlation matrix is split as `share I + root root'`. The
     second part is a latent Gaussian variable, the Earth term; given it, the pulsars are independent
-    again. A `tilt` stands in for the cross terms instead, and needs a target that `walks`.
+    again. A `tilt` stands in for the cross terms instead, and needs a target that `walks`. So does
+    a `surrogate`, which `Chains` adds and fits.
     """
 
     model: Model
     share: Float[Array, " process"]
     root: Float[Array, "pulsar pulsar"] | None = None
     tilt: Tilt | None = None
+    surrogate: Surrogate | None = None
 
     @classmethod
     def uncorrelated(cls, model: Model, tilt: Tilt | None = None) -> Target:
@@ -64,6 +68,12 @@ class Target(NamedTuple):
     def walks(self) -> bool:
         """Whether the shared variables move as the local ones do, by `log_likelihoods`."""
         return not (self.model.free_spectrum or self.needs_gradients)
+
+    def roughly(self) -> Target:
+        """With the surrogate in place of the pulsars' likelihoods."""
+        model = copy.copy(self.model)
+        model.kernel = self.surrogate
+        return self._replace(model=model, surrogate=None)
 
     def values(self, local: Array, shared: Array) -> Float[Array, " parameter"]:
         """The model's parameters at the sampler's standard normal variables."""

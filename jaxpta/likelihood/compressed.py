@@ -127,6 +127,11 @@ class CompressedKernel(NamedTuple):
         """The size of the matrix whose determinant the cross terms need."""
         return len(self.live)
 
+    @property
+    def arithmetic(self) -> int:
+        """The cubes of the sizes of all pulsars' matrices, summed."""
+        return sum(group.data.size * group.data.shape[-1] ** 2 for group in self.groups)
+
     def log_likelihoods(
         self,
         variances: Float[Array, "pulsar bin"],
