@@ -100,10 +100,10 @@ def _program(prepare: Callable, block: int, mesh: Mesh | None, static: tuple) ->
 
     loop.__name__ = prepare.__name__
     if mesh is None:
-        return worker_jit(loop)
+        return worker_jit(loop, wide=True)
     whole, split = PartitionSpec(), PartitionSpec("row")
     specs: dict[str, Any] = {"in_specs": (whole, split, split), "out_specs": split}
-    return worker_jit(jax.shard_map(loop, mesh=mesh, check_vma=False, **specs))
+    return worker_jit(jax.shard_map(loop, mesh=mesh, check_vma=False, **specs), wide=True)
 
 
 def over_rows(

@@ -41,14 +41,16 @@ def single_threaded_blas() -> Iterator[None]:
         yield
 
 
-def worker_jit(function: Callable, **options: Any) -> Callable:
+def worker_jit(function: Callable, wide: bool = False, **options: Any) -> Callable:
     """`jax.jit` for the calls that `parallel_map` makes. No other `jit` can enclose one.
 
     By default XLA hands parts of a program to its own threads. Where every core has a call already,
-    that nearly doubles the time.
+    that nearly doubles the time. `wide` registers, on a processor that has them, speed long float32
+    products by a third, and slow the rest a little.
     """
     flags = {
         "xla_cpu_multi_thread_eigen": False,
+        "xla_cpu_prefer_vector_width": 512 if wide else 256,
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     }
 

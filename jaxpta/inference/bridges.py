@@ -15,12 +15,12 @@ from jaxpta.inference.chains import CHAINS, MIN_EFFECTIVE_SIZE, Chains
 from jaxpta.inference.diagnostics import Estimate, chain_error, log_mean, tail_error
 from jaxpta.inference.ratios import PROBES, Ratios
 from jaxpta.inference.target import Target
-from jaxpta.inference.tilt import Draws, Tilt
+from jaxpta.inference.tilt import WORST_FIT, Draws, Tilt
 from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
 
-# A tilt is fitted to at least so many draws, and is of no use if it leaves more scatter than this.
-_FITTED_DRAWS, _WORST_FIT = 400, 0.9
+# A tilt is fitted to at least so many draws.
+_FITTED_DRAWS = 400
 # A tilted rung may take this many times the draws of the uncorrelated chains to mix.
 _SLOWEST = 4
 _MOST_STEPS = 32
@@ -126,7 +126,7 @@ class Bridge:
         below = own = Tilt.level(self._model, draws)
         while len(rungs) < _MOST_STEPS and np.isfinite(ratios).all():
             fit, misfit = own.fitted(self._model, draws, ratios)
-            if not misfit < _WORST_FIT:
+            if not misfit < WORST_FIT:
                 break
             gap = (fit.total(self._model, draws) - own.total(self._model, draws)).std()
             following = own.towards(fit, 1 / max(1, round(gap / 2 / _SCATTER)))

@@ -158,8 +158,7 @@ class Chains:
     def refit(self) -> None:
         self.proposals, target = self.fitted(), self.target
         if target.surrogate is not None:
-            parts = [self._stacked(field).reshape(CHAINS, len(self), -1) for field in (0, 1)]
-            draws = np.concatenate(np.concatenate(parts, axis=-1).swapaxes(0, 1))
+            draws = np.concatenate(self.values.swapaxes(0, 1))
             surrogate = target.surrogate.updated(target.model, draws, target.share, self._rng)
             self.target = target._replace(surrogate=surrogate)
 

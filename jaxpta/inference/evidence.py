@@ -6,6 +6,7 @@ where that of plain importance sampling would multiply. The product is an unbias
 It stays so with a surrogate's integrals, times the exact likelihood's ratio at one of their draws.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -22,7 +23,7 @@ from jaxpta.running import sampler_key
 
 _INNER = 32
 _OUTER = 32
-_MAX_CALLS = 400_000
+_MAX_CALLS, _MOST_CORRECTED = 400_000, 600
 # The variance of the log-weights that the pulsars' integrals may add. A free spectrum's own weights
 # scatter so much that more draws of it are the better buy.
 _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
@@ -59,12 +60,12 @@ def _log_weights(
         target.share.any(), proposals.shared.log_prior_ratio(shared).sum(), 0.0
     )
     variance = (jnp.exp(squares - 2 * total) - 1 / count).sum()
-    return (total - jnp.log(count)).sum() + shared_ratio, variance, jnp.append(chosen, shared)
+    return (total - jnp.log(count)).sum() + shared_ratio, variance, target.values(chosen, shared)
 
 
 def _weighed(
     target: Target, proposals: Proposals, rng: np.random.Generator, count: int, repeats: int
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`_log_weights` of so many new draws."""
     seeds, size = rng.integers(2**62, size=count), at_once(1, target.model.working_bytes, _OUTER)
     surrogate = target.surrogate if target.surrogate and target.surrogate.trusted else None
@@ -74,7 +75,7 @@ def _weighed(
     )
     if surrogate:
         log_weights += surrogate.misses(target.model, points, target.share)
-    return log_weights, variances
+    return log_weights, variances, points
 
 
 def rough_log_evidence(target: Target, proposals: Proposals, rng: np.random.Generator) -> float:
@@ -88,22 +89,30 @@ def log_evidence(
     rng: np.random.Generator,
     error: float,
     max_draws: int = 0,
+    correction: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Estimate:
     """ln Z relative to white noise alone, refined until its error is `error` or the budget ends.
 
-    The error includes that of a heavy tail. A high `max_draws` raises the budget.
+    The error includes that of a heavy tail. A high `max_draws` raises the budget. A
+    `correction` gives, for a list of draws, any part of ln L that the target leaves out.
     """
     batch = partial(_weighed, target, proposals, rng)
     repeats, budget = 1, max(_MAX_CALLS, 40 * max_draws)
     allowed = _FREE_INNER_VARIANCE if target.model.free_spectrum else _INNER_VARIANCE
     while repeats < 64 and np.median(batch(4, repeats)[1]) > allowed:
         repeats *= 2
-    log_weights = batch(_OUTER, repeats)[0]
+    most = _MOST_CORRECTED if correction else budget / repeats / _INNER
+
+    def more() -> np.ndarray:
+        log_weights, _, points = batch(_OUTER, repeats)
+        return log_weights + correction(points) if correction else log_weights
+
+    log_weights = more()
     while True:
-        log_weights = np.append(log_weights, batch(_OUTER, repeats)[0])
+        log_weights = np.append(log_weights, more())
         value, relative = log_mean(log_weights)
         reached = float(relative.std(ddof=1) / np.sqrt(len(relative)))
         if np.isfinite(value):
             reached = float(np.hypot(reached, tail_error(log_weights)))
-        if not reached > error or len(log_weights) * repeats * _INNER > budget:
+        if not reached > error or len(log_weights) > most:
             return Estimate(value, reached)

@@ -176,8 +176,8 @@ class Ratios(NamedTuple):
     def _gains(self, draw: Whitened, skies: Template, pairs: Pairs) -> np.ndarray:
         shared, static, capacity = (draw, skies, self.tolerance), (self.single,), len(skies.cross)
         if not on_gpu():
-            # The systems of a block all wait for its slowest, which matters in a large array.
-            block = _BLOCK // 2 if self.single else _BLOCK
+            # A large array's block must stay in cache, and its systems all wait for the slowest.
+            block = _BLOCK // 4 if self.single else _BLOCK
             block = block if pairs.shape[1] > block // 4 else 1
             return over_rows(_gains, shared, pairs[1], capacity, block, static)
         model, block = self.whiten.model, min(capacity, _GPU_BLOCK)

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxpta.devices import on_gpu
+from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.likelihood import Model
+from jaxpta.priors import JointPrior
 from jaxpta.running import parallel_map, worker_jit
 
 # The bins that are taken from each process, and the steps in each, over at most so many e-folds.
@@ -60,17 +63,17 @@ class Surrogate(NamedTuple):
     def updated(
         self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator
     ) -> Surrogate:
-        """Checked on the last of a list of `draws` of normal scores, and if need be fitted anew."""
+        """Checked on the last of a list of `draws`, and if need be fitted anew around them all."""
         found = self
         if not (miss := self.misses(model, draws[-_CHECKS:], share).std()) < _GOOD:
             count = _POINTS_PER_FEATURE * self.levels[..., 0].size
-            found = self._fitted(model, _around(draws, count, rng), share)
+            found = self._fitted(model, _around(model.space.prior, draws, count, rng), share)
             miss = found.misses(model, draws[-_CHECKS:], share).std()
         return found._replace(trusted=jax.device_put(np.array(miss < _USABLE)))
 
-    def _fitted(self, model: Model, scores: np.ndarray, share: Array) -> Surrogate:
+    def _fitted(self, model: Model, values: np.ndarray, share: Array) -> Surrogate:
         """By least squares, which heed the points where ln L is not far below what is typical."""
-        variances, exact, _ = _evaluated(self, model, scores, share)
+        variances, exact, _ = _evaluated(self, model, values, share)
         picked, typical = jax.device_get(self)._picked(variances), np.quantile(exact, 0.9, axis=0)
 
         def fit(pulsar: int) -> tuple[np.ndarray, np.ndarray, float]:
@@ -89,16 +92,17 @@ class Surrogate(NamedTuple):
         levels, coefficients, offsets = (np.stack(part, axis=-1) for part in parts)
         return jax.device_put(Surrogate(self.places, levels, coefficients, offsets, self.trusted))
 
-    def misses(self, model: Model, scores: np.ndarray, share: Array) -> np.ndarray:
-        """The whole array's exact ln L less this one, at a list of normal `scores`."""
-        return _evaluated(self, model, scores, share)[2].sum(-1)
+    def misses(self, model: Model, values: np.ndarray, share: Array) -> np.ndarray:
+        """The whole array's exact ln L less this one, at a list of `values`."""
+        return _evaluated(self, model, values, share)[2].sum(-1)
 
 
-def _around(draws: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def _around(prior: JointPrior, draws: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Points that spread somewhat beyond the `draws`, and at times over the whole prior."""
-    start, first, second = rng.choice(draws, (3, count))
+    start, first, second = rng.choice(at_each(Partial(JointPrior.to_normal, prior), draws), (3, count))
     points = start + rng.uniform(0, 0.7, (count, 1)) * (first - second)
-    return np.where(rng.random(points.shape) < 0.08, rng.normal(size=points.shape), points)
+    points = np.where(rng.random(points.shape) < 0.08, rng.normal(size=points.shape), points)
+    return at_each(Partial(JointPrior.from_normal, prior), points.clip(-8, 8))
 
 
 def _picks(used: np.ndarray) -> np.ndarray:
@@ -108,12 +112,12 @@ def _picks(used: np.ndarray) -> np.ndarray:
 
 
 @worker_jit
-def _both(surrogate: Surrogate, model: Model, scores: Array, share: Array) -> tuple[Array, ...]:
-    variances = model.variances(model.space.prior.from_normal(scores), share)
+def _both(surrogate: Surrogate, model: Model, values: Array, share: Array) -> tuple[Array, ...]:
+    variances = model.variances(values, share)
     exact = jnp.nan_to_num(model.kernel.log_likelihoods(variances), nan=-1e30)
     return variances, exact, exact - surrogate.log_likelihoods(variances, None)
 
 
-def _evaluated(surrogate: Surrogate, model: Model, scores: np.ndarray, share: Array) -> list:
-    found = parallel_map(lambda one: jax.device_get(_both(surrogate, model, one, share)), scores)
+def _evaluated(surrogate: Surrogate, model: Model, values: np.ndarray, share: Array) -> list:
+    found = parallel_map(lambda one: jax.device_get(_both(surrogate, model, one, share)), values)
     return list(map(np.array, zip(*found, strict=True)))

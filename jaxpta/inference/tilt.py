@@ -15,6 +15,8 @@ from jaxtyping import Array, Float
 from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.likelihood import Model
 
+# A tilt that leaves more scatter than this is of no use.
+WORST_FIT = 0.9
 _BINS = np.array([0, 1, 3, 7])
 # The spectrum's features level off at this many standard deviations.
 _REACH = 4.0

@@ -1,6 +1,8 @@
 """A Bayes factor for every false sky, from one set of draws of the uncorrelated model."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from jaxpta.inference.whitening import Whitener
 from jaxpta.running import Progress, silent
 from jaxpta.significance import rough
 from jaxpta.significance.families import Family, Keys, random_keys
+from jaxpta.significance.heavy import HeavySkies, dearest
 from jaxpta.significance.pool import DrawPool, GrowingPool
 from jaxpta.significance.weights import REFERENCES, WeightTable
 
@@ -33,7 +36,7 @@ _GPU_CHUNK_SKIES = 4096
 class Scrambles(NamedTuple):
     """One row for each false sky.
 
-    `draws` says how many of the ordered draws gave its ln BF, and is 0 where a bridge did.
+    `draws` says how many of the ordered draws gave its ln BF, and is 0 where other samples did.
     `passed` says whether its error is small enough to tell it from the true sky.
     """
 
@@ -72,8 +75,9 @@ class Sweep:
         observed: Estimate,
         rng: np.random.Generator,
         size: int,
+        heavy: HeavySkies | None = None,
     ):
-        self._pool, self._family, self._observed = pool, family, observed
+        self._pool, self._family, self._observed, self._heavy = pool, family, observed, heavy
         self._size, self._probes = max(size, PROBES), random_keys(rng, PROBES)
         self._draw_factors: dict[int, float] = {}
         skies = family.templates(self._padded(self._probes))[0]
@@ -103,6 +107,7 @@ class Sweep:
         goals = np.full(len(keys), min(_FIRST_DRAWS, len(pool.draws)))
         approximation, checked, done = np.full(len(keys), 0.02), np.zeros(len(keys), bool), 0.0
         means = ln_bf, sampling, cautious = np.zeros((3, len(keys)))
+        apart: dict[int, Estimate | None] = {}
         while True:
             if (changed := goals > table.used).any():
                 table.fill(goals, pool.draws)
@@ -122,15 +127,34 @@ class Sweep:
             error, allowed = np.hypot(sampling, approximation), _allowed(ln_bf, observed)
             expected = np.maximum(error, cautious * at_hand)
             growth = (expected / (ERROR if self._cheap else allowed)) ** 2
+            if not (at_hand & (undecided | (growth > 1))).any():
+                self._set_apart(table, growth, apart)
+            settled = [sky for sky, estimate in apart.items() if estimate]
+            growth[settled], undecided[settled] = 0.0, False
             most = CHAINS * pool.limit
             reachable = (len(pool.draws) < most) & (table.used * growth < 2 * most)
             short = undecided | ((growth > 1) & (at_hand | reachable))
             if checked.all() and not short.any():
-                return Scrambles(keys, ln_bf, error, *matches, table.used, error <= allowed)  # type: ignore[call-arg]
+                for sky in settled:
+                    (ln_bf[sky], error[sky]), table.used[sky] = apart[sky], 0  # type: ignore[misc]
+                passed = error <= _allowed(ln_bf, observed)
+                return Scrambles(keys, ln_bf, error, *matches, table.used, passed)  # type: ignore[call-arg]
             if short.any() and not (short & at_hand).any():
                 pool.grow(1.05 * growth[short].max())
             wanted = np.minimum(table.used * np.clip(growth, 1.3 + undecided, 4), len(pool.draws))
             goals = np.where(short, wanted, table.used).astype(int)
+
+    def _set_apart(
+        self, table: WeightTable, growth: np.ndarray, apart: dict[int, Estimate | None]
+    ) -> None:
+        """Sample the skies for which the pool should not grow. Those that fail get None."""
+        if self._heavy is None:
+            return
+        draws, skies = self._pool.draws, np.setdiff1d(np.flatnonzero(growth > 1), list(apart))
+        for sky in skies[dearest(len(draws) * growth[skies], len(draws))].tolist():
+            value, error = self._heavy.ln_bf(draws, table.row(sky), partial(table.beyond, sky))
+            error = math.hypot(error, self._ratios.error)
+            apart[sky] = Estimate(value, error) if error <= ERROR else None
 
 
 def _allowed(ln_bf: np.ndarray | float, observed: Estimate) -> np.ndarray:
@@ -158,7 +182,8 @@ def sweep(
         return Scrambles.joined([]), pool.order
     progress(STAGE, 0.0)
     size = min(count, chunk_size(len(family.true)))
-    run, parts = Sweep(whiten, pool, family, observed, rng, size), []
+    heavy = HeavySkies(chains, rng) if max_draws and chains.target.walks else None
+    run, parts = Sweep(whiten, pool, family, observed, rng, size, heavy), []
     for start in range(0, count, size):
 
         def advance(fraction: float, start: int = start) -> None:

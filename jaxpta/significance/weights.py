@@ -70,6 +70,16 @@ class WeightTable:
         found = [summarise(self._rows(group)[0], self.used[group]) for group in groups]
         return np.concatenate(found, axis=-1)[..., np.argsort(np.concatenate(groups))]
 
+    def row(self, sky: int) -> np.ndarray:
+        """The best present log-weights of one sky."""
+        return self._rows(np.array([sky]))[0][0]
+
+    def beyond(self, sky: int, draws: np.ndarray) -> np.ndarray:
+        """Its accurate log-weights at a list of `draws` that are not the table's."""
+        pairs = every_pair(np.arange(len(draws)), np.array([sky]))
+        (gains, _), (log_dets, _) = self._ratios.table(draws, self._skies, pairs, pairs)
+        return (gains - log_dets) / 2
+
     def scatter(self) -> float:
         """The typical error of the fitted form, over all skies."""
         _, residuals, checked = self._rows(np.arange(len(self.used)))

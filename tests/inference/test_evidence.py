@@ -83,7 +83,7 @@ def test_bayes_factor_and_posterior_with_cross_terms_equal_quadrature(loud, case
     small, chains = loud
     pattern = oracles.hellings_downs(small.positions)
     if case == "scaled":
-        monkeypatch.setattr(bridges, "_WORST_FIT", 0.0)
+        monkeypatch.setattr(bridges, "WORST_FIT", 0.0)
     if case == "tilted":
         monkeypatch.delattr(bridges.Bridge, "_scaled")
     if case in ("tilted", "scaled"):
