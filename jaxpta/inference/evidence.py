@@ -27,6 +27,8 @@ _MAX_CALLS, _MOST_CORRECTED = 400_000, 600
 # The variance of the log-weights that the pulsars' integrals may add. A free spectrum's own weights
 # scatter so much that more draws of it are the better buy.
 _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
+# A surrogate that is this far too high at one draw would bias the batch low, and is done without.
+_FALSE_PEAK = -5.0
 
 
 @rowwise
@@ -73,9 +75,10 @@ def _weighed(
     log_weights, variances, points = map_rows(
         lambda seed: _log_weights(seed, repeats, used, proposals), seeds, size
     )
-    if surrogate:
-        log_weights += surrogate.misses(target.model, points, target.share)
-    return log_weights, variances, points
+    misses = surrogate.misses(target.model, points, target.share) if surrogate else 0.0
+    if np.min(misses) < _FALSE_PEAK:
+        return _weighed(target._replace(surrogate=None), proposals, rng, count, repeats)
+    return log_weights + misses, variances, points
 
 
 def rough_log_evidence(target: Target, proposals: Proposals, rng: np.random.Generator) -> float:

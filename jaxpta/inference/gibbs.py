@@ -83,7 +83,9 @@ def sweeps(
         end = jnp.where(shortcut.taken, len(_WITH_WALKS), end)  # type: ignore[assignment]
     # A GPU needs no word from the host in a loop of fixed length.
     first = 0 if on_gpu() else jnp.asarray(known, int)
-    return lax.fori_loop(first, end, _stepper(key, state, log_likelihoods, moves, kinds, idle), state)
+    return lax.fori_loop(
+        first, end, _stepper(key, state, log_likelihoods, moves, kinds, idle), state
+    )
 
 
 def _moves(proposals: Proposals) -> list[_Move]:

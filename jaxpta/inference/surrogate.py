@@ -4,6 +4,7 @@ The fit is a sum of smooth steps, `phi / (phi + level)`, in the variances `phi` 
 are bounded, so far from where they were fitted they neither vanish nor grow.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,8 +21,9 @@ from jaxpta.running import parallel_map, worker_jit
 
 # The bins that are taken from each process, and the steps in each, over at most so many e-folds.
 _PICKS, _LEVELS, _E_FOLDS = 8, 8, 10.0
-_POINTS_PER_FEATURE = 9
-_RIDGE = 1e-5
+# A fit has so many points for each step. Then, in rounds, it gets the best of many `_WIDE` ones.
+_NEAR, _ROUNDS, _WIDE = 7, 3, 2000
+_RIDGE = 1e-4
 # At so many draws, the scatter of the array's ln L about a fit that is kept, and one that is used.
 _CHECKS, _GOOD, _USABLE = 48, 0.35, 0.8
 # Depths below a pulsar's typical ln L, at which points: count less; set no level; are all alike.
@@ -60,48 +62,86 @@ class Surrogate(NamedTuple):
         steps = self.coefficients * picked / (picked + self.levels)
         return self.offsets + steps.reshape(-1, len(self.offsets)).sum(0)
 
+    def misses(self, model: Model, draws: np.ndarray, share: Array) -> np.ndarray:
+        """The whole array's exact ln L less this one, at a list of `draws`."""
+        exact, fitted = _both(self, model, _variances(model, draws, share))
+        return (exact - fitted).sum(-1)
+
     def updated(
-        self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator
+        self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator, anew: bool
     ) -> Surrogate:
-        """Checked on the last of a list of `draws`, and if need be fitted anew around them all."""
+        """Checked on the last of a list of `draws`, and if need be fitted `anew` around them."""
         found = self
-        if not (miss := self.misses(model, draws[-_CHECKS:], share).std()) < _GOOD:
-            count = _POINTS_PER_FEATURE * self.levels[..., 0].size
-            found = self._fitted(model, _around(model.space.prior, draws, count, rng), share)
+        if anew or not (miss := self.misses(model, draws[-_CHECKS:], share).std()) < _GOOD:
+            found = self._fitted(model, draws, share, rng)
             miss = found.misses(model, draws[-_CHECKS:], share).std()
         return found._replace(trusted=jax.device_put(np.array(miss < _USABLE)))
 
-    def _fitted(self, model: Model, values: np.ndarray, share: Array) -> Surrogate:
-        """By least squares, which heed the points where ln L is not far below what is typical."""
-        variances, exact, _ = _evaluated(self, model, values, share)
-        picked, typical = jax.device_get(self)._picked(variances), np.quantile(exact, 0.9, axis=0)
+    def _fitted(
+        self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator
+    ) -> Surrogate:
+        """A first fit has false peaks far from the draws, so it is tried where it is highest."""
+        host, features = jax.device_get(self), self.levels[..., 0].size
+        near = _variances(model, _around(model, draws, _NEAR * features, 0.2, rng), share)
+        wide = _variances(model, _around(model, draws, _WIDE, 1.0, rng), share)
+        candidates, pulsars = host._picked(wide), np.arange(len(self.offsets))
+        picked, exact = host._picked(near), _both(self, model, near)[0]
+        typical = np.quantile(exact, 0.9, axis=0)
+        depths = np.fmin(typical - exact, _DEEPEST)
+        fits = [_Fit(picked[..., at], depths[:, at]) for at in pulsars]
+        for _ in range(_ROUNDS):
+            heights = np.transpose(parallel_map(lambda at: fits[at](candidates[..., at]), pulsars))
+            chosen = np.argsort(-heights - rng.gumbel(size=heights.shape), axis=0)[: features // 2]
+            tried = wide[chosen, pulsars]
+            picked = host._picked(tried)
+            depths = np.fmin(typical - _both(self, model, tried)[0], _DEEPEST)
+            for at, fit in enumerate(fits):
+                fit.add(picked[..., at], depths[:, at])
+        levels, found = (
+            np.stack(part, -1) for part in zip(*[(f.levels, f.found) for f in fits], strict=True)
+        )
+        parts = levels, found[:-1].reshape(levels.shape), typical + found[-1]
+        return jax.device_put(Surrogate(self.places, *parts, self.trusted))
 
-        def fit(pulsar: int) -> tuple[np.ndarray, np.ndarray, float]:
-            own = picked[..., pulsar] + 1e-300
-            depths = np.fmin(typical[pulsar] - exact[:, pulsar], _DEEPEST)
-            low, high = np.quantile(np.log(own[depths < _IRRELEVANT]), [0.05, 0.995], axis=0)
-            levels = np.exp(np.linspace(np.maximum(low, high - _E_FOLDS), high + 1, _LEVELS))
-            steps = own[:, None] / (own[:, None] + levels)
-            design = np.column_stack([steps.reshape(len(own), -1), np.ones(len(own))])
-            weighted = design.T * np.maximum(1e-4, (1 + (depths.clip(0) / _SOFTNESS) ** 2) ** -2)
-            normal = weighted @ design + _RIDGE * np.eye(len(weighted))
-            *found, offset = np.linalg.solve(normal, weighted @ -depths)
-            return levels, np.reshape(found, levels.shape), typical[pulsar] + offset
 
-        parts = zip(*parallel_map(fit, range(len(typical))), strict=True)
-        levels, coefficients, offsets = (np.stack(part, axis=-1) for part in parts)
-        return jax.device_put(Surrogate(self.places, levels, coefficients, offsets, self.trusted))
+class _Fit:
+    """Least squares for one pulsar, on rows of variances and the depths of their ln L."""
 
-    def misses(self, model: Model, values: np.ndarray, share: Array) -> np.ndarray:
-        """The whole array's exact ln L less this one, at a list of `values`."""
-        return _evaluated(self, model, values, share)[2].sum(-1)
+    def __init__(self, variances: np.ndarray, depths: np.ndarray):
+        logs = np.log(variances[depths < _IRRELEVANT] + 1e-300)
+        low, high = np.quantile(logs, [0.05, 0.995], axis=0)
+        self.levels = np.exp(np.linspace(np.maximum(low, high - _E_FOLDS), high + 1, _LEVELS))
+        size = self.levels.size + 1
+        self._normal, self._right = _RIDGE * np.eye(size), np.zeros(size)
+        self.add(variances, depths, 1e-3)
+
+    def _design(self, variances: np.ndarray) -> np.ndarray:
+        steps = variances[:, None] / (variances[:, None] + self.levels)
+        return np.column_stack([steps.reshape(len(steps), -1), np.ones(len(steps))])
+
+    def add(self, variances: np.ndarray, depths: np.ndarray, least: float = 1e-2) -> None:
+        """Deep points count less, down to the `least` weight."""
+        design = self._design(variances)
+        weighted = design.T * np.maximum(least, (1 + (depths.clip(0) / _SOFTNESS) ** 2) ** -2)
+        self._normal += weighted @ design
+        self._right -= weighted @ depths
+        self.found = np.linalg.solve(self._normal, self._right)
+
+    def __call__(self, variances: np.ndarray) -> np.ndarray:
+        return self._design(variances) @ self.found
 
 
-def _around(prior: JointPrior, draws: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Points that spread somewhat beyond the `draws`, and at times over the whole prior."""
-    start, first, second = rng.choice(at_each(Partial(JointPrior.to_normal, prior), draws), (3, count))
+def _around(
+    model: Model, draws: np.ndarray, count: int, prior_share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Points that spread somewhat beyond the `draws`. Some pulsars' noise is from the prior."""
+    prior, (pulsars, own) = model.space.prior, model.local_shape
+    scores = at_each(Partial(JointPrior.to_normal, prior), draws)
+    start, first, second = rng.choice(scores, (3, count))
     points = start + rng.uniform(0, 0.7, (count, 1)) * (first - second)
-    points = np.where(rng.random(points.shape) < 0.08, rng.normal(size=points.shape), points)
+    local = (rng.random((count, pulsars)) < prior_share).repeat(own, axis=1)
+    shared = np.tile(rng.random((count, 1)) < 0.1, points.shape[1] - pulsars * own)
+    points = np.where(np.hstack([local, shared]), rng.normal(size=points.shape), points)
     return at_each(Partial(JointPrior.from_normal, prior), points.clip(-8, 8))
 
 
@@ -111,13 +151,16 @@ def _picks(used: np.ndarray) -> np.ndarray:
     return bins[np.geomspace(1, len(bins), _PICKS).round().astype(int) - 1] if len(bins) else bins
 
 
+def _variances(model: Model, draws: np.ndarray, share: Array) -> np.ndarray:
+    return at_each(Partial(Model.variances, model, share=share), draws)
+
+
 @worker_jit
-def _both(surrogate: Surrogate, model: Model, values: Array, share: Array) -> tuple[Array, ...]:
-    variances = model.variances(values, share)
-    exact = jnp.nan_to_num(model.kernel.log_likelihoods(variances), nan=-1e30)
-    return variances, exact, exact - surrogate.log_likelihoods(variances, None)
+def _at(surrogate: Surrogate, kernel: Any, variances: Array) -> Array:
+    exact = jnp.nan_to_num(kernel.log_likelihoods(variances), nan=-1e30)
+    return jnp.stack([exact, surrogate.log_likelihoods(variances, None)])
 
 
-def _evaluated(surrogate: Surrogate, model: Model, values: np.ndarray, share: Array) -> list:
-    found = parallel_map(lambda one: jax.device_get(_both(surrogate, model, one, share)), values)
-    return list(map(np.array, zip(*found, strict=True)))
+def _both(surrogate: Surrogate, model: Model, variances: np.ndarray) -> np.ndarray:
+    """Each pulsar's exact ln L and its fit, at a list of variances."""
+    return np.stack(parallel_map(partial(_at, surrogate, model.kernel), variances), axis=1)

@@ -47,7 +47,7 @@ class HeavySkies:
     def ln_bf(
         self, draws: Draws, known: np.ndarray, ratios: Callable[[Draws], np.ndarray]
     ) -> Estimate:
-        """From the sky's log-likelihood `ratios`, which at a list of the chains' `draws` are `known`.
+        """From the sky's ln L `ratios`, which are `known` at a list of the chains' `draws`.
 
         The error is infinite if no tilt fits.
         """
@@ -65,6 +65,6 @@ class HeavySkies:
         def correction(draws: Draws) -> np.ndarray:
             return ratios(draws) - tilt.total(model, draws)
 
-        return log_evidence(target, proposals, self._rng, _TILTED_ERROR, correction=correction).minus(
-            plain
-        )
+        return log_evidence(
+            target, proposals, self._rng, _TILTED_ERROR, correction=correction
+        ).minus(plain)

@@ -8,17 +8,24 @@ import scipy.linalg
 from scipy.special import logsumexp, softmax
 
 import jaxpta
-from jaxpta.inference import bridges, correlation
+from jaxpta.inference import bridges, correlation, surrogate
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import chain_error
 from jaxpta.inference.evidence import log_evidence
+from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.target import Target
 from jaxpta.inference.whitening import Whitener
+from jaxpta.likelihood.modes import Template
 from jaxpta.results.posterior import Posterior
+from jaxpta.significance.heavy import HeavySkies
 from tests import oracles
 
 
-def test_posterior_and_evidences_without_cross_terms_equal_quadrature():
+@pytest.mark.parametrize("with_surrogate", [False, True])
+def test_posterior_and_evidences_without_cross_terms_equal_quadrature(with_surrogate, monkeypatch):
+    if with_surrogate:
+        monkeypatch.setattr(surrogate, "_WORTHWHILE", 0)
+        monkeypatch.setattr(surrogate, "on_gpu", lambda: False)
     array, _ = jaxpta.simulate_array(pulsars=4, years=8, log10_A=-14.2, seed=2)
     small, rng = jaxpta.compress(array, 3), np.random.default_rng(0)
     model = jaxpta.Model(small, [jaxpta.Process("curn", 2, jaxpta.PowerLaw(13 / 3))], 3)
@@ -43,11 +50,18 @@ def test_posterior_and_evidences_without_cross_terms_equal_quadrature():
     assert abs(amplitude.mean() - softmax(curn + gw_weights) @ gw_A) < 3.5 * chain_error(amplitude)
     noise_chains = Chains(Target.noise_only(model), rng, like=chains).tune()
     for sampled, exact in [(chains, logsumexp(curn + gw_weights)), (noise_chains, noise)]:
-        found = np.array(
-            [log_evidence(sampled.target, sampled.proposals, rng, 0.05) for _ in range(25)]
-        )
+        target = sampled.target
+        if with_surrogate:  # spoiled, so that the exact likelihood has something to correct
+            fit = target.surrogate
+            assert fit.trusted
+            target = target._replace(surrogate=fit._replace(coefficients=0.97 * fit.coefficients))
+        found = np.array([log_evidence(target, sampled.proposals, rng, 0.05) for _ in range(25)])
         assert (found[:, 1] <= 0.05).all()
         assert 0.6 < np.sqrt(np.mean(((found[:, 0] - exact) / found[:, 1]) ** 2)) < 1.6
+    if with_surrogate:  # with a false peak wherever a pulsar's noise is loud
+        false = fit._replace(coefficients=fit.coefficients.at[-1].add(300.0))
+        value, error = log_evidence(target._replace(surrogate=false), sampled.proposals, rng, 0.05)
+        assert abs(value - noise) < 3.5 * error < 0.2
 
 
 @pytest.fixture(scope="module")
@@ -103,3 +117,21 @@ def test_bayes_factor_and_posterior_with_cross_terms_equal_quadrature(loud, case
     assert abs(found.ln_bf.value - (with_cross - without)) < 3.5 * found.ln_bf.error < 3.5 * error
     value, mean_error = Posterior(model.names, found.draws, found.log_weights).mean("gw_log10_A")
     assert abs(value - mean) < 3.5 * mean_error
+
+
+def test_a_heavy_sky_s_own_samples_equal_quadrature(loud):
+    small, chains = loud
+    pattern, rng = oracles.hellings_downs(small.positions[::-1]), np.random.default_rng(2)
+    model = chains.target.model
+    exact = Ratios(Whitener(model), 1e-8, model.kernel.dense_modes, 0.0, 0.0)
+
+    def ratios(draws):
+        return exact(draws, Template(pattern[None] - np.eye(30)))[:, 0]
+
+    known = ratios(draws := np.concatenate(chains.values[:, :100]))
+    found = np.array([HeavySkies(chains, rng).ln_bf(draws, known, ratios) for _ in range(6)])
+    with jaxpta.running.single_threaded_blas():
+        expected = grid_evidence(small, pattern)[0] - grid_evidence(small, np.eye(30))[0]
+    assert known.std() > 1
+    assert (found[:, 1] < 0.125).all()
+    assert 0.3 < np.sqrt(np.mean(((found[:, 0] - expected) / found[:, 1]) ** 2)) < 2

@@ -36,7 +36,7 @@ def test_sweeps_that_skip_needless_likelihoods_take_the_same_steps():
     assert plain.local.all() and plain.shared.all()
 
 
-def worst_p_value(jumping):
+def worst_p_value(kind):
     """Start 20,000 chains in a Gaussian posterior, sweep with poor proposals, and compare."""
     data, rng = jnp.array([1.5, -0.5, 2.0]), np.random.default_rng(1)
     design = np.column_stack([np.eye(3), np.ones(3)])
@@ -54,10 +54,16 @@ def worst_p_value(jumping):
         state = x[:3, None], x[3:, None]
 
         def move(state, key):
-            if jumping:
+            if kind == "jump":
                 return gibbs.jump(key, *state, log_likelihoods, proposals), None
             start = gibbs.GibbsState.at(*state)
-            return gibbs.sweeps(key, start, log_likelihoods, proposals, 2)[:2], None
+            wrong = gibbs.Shortcut(
+                lambda *state: 0.7 * log_likelihoods(*state) + state[0][:, 0], True
+            )
+            shortcut = wrong if kind == "walk" else None
+            return gibbs.sweeps(key, start, log_likelihoods, proposals, 2, shortcut=shortcut)[
+                :2
+            ], None
 
         return jnp.append(*jax.lax.scan(move, state, jax.random.split(key, 12))[0])
 
@@ -67,8 +73,15 @@ def worst_p_value(jumping):
     return min(scipy.stats.kstest(row, "norm").pvalue for row in scores)
 
 
-@pytest.mark.parametrize("jumping", [False, True])
-def test_the_kernel_leaves_its_target_invariant_and_needs_its_hastings_term(jumping, monkeypatch):
-    assert worst_p_value(jumping) > 0.002
+def test_walks_on_a_wrong_stand_in_are_corrected(monkeypatch):
+    assert worst_p_value("walk") > 0.002
+    walk = gibbs._walk
+    monkeypatch.setattr(gibbs, "_walk", lambda *given: (*walk(*given)[:2], jnp.full(3, -jnp.inf)))
+    assert worst_p_value("walk") < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["sweep", "jump"])
+def test_the_kernel_leaves_its_target_invariant_and_needs_its_hastings_term(kind, monkeypatch):
+    assert worst_p_value(kind) > 0.002
     monkeypatch.setattr(Mixture, "log_prior_ratio", lambda self, x: -(x**2).sum(-1) / 2)
-    assert worst_p_value(jumping) < 1e-6
+    assert worst_p_value(kind) < 1e-6

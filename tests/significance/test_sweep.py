@@ -9,6 +9,7 @@ from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.target import Target
 from jaxpta.inference.whitening import Whitener
 from jaxpta.likelihood.modes import Template
+from jaxpta.significance import heavy
 from jaxpta.significance import sweep as sweeping
 from jaxpta.significance.families import Family
 from tests import oracles
@@ -56,7 +57,19 @@ def test_other_draws_in_other_chunks_scatter_as_the_errors_say(detection, monkey
     assert np.abs(pulls(tables[0], detection.scrambles, 40)).max() < 4
 
 
-def test_skies_that_reweighting_cannot_settle_are_bridged_or_flagged(detection, monkeypatch):
+def test_only_skies_that_cost_more_in_shared_draws_than_alone_are_set_apart():
+    assert heavy.dearest(np.array([1100, 9000, 1150]), 1000).tolist() == [1]
+    assert heavy.dearest(np.array([1400]), 1000).tolist() == [0]
+    assert heavy.dearest(np.full(50, 3000), 1000).tolist() == []
+
+
+@pytest.mark.parametrize("way", ["own samples", "bridge"])
+def test_skies_that_reweighting_cannot_settle_are_sampled_or_flagged(detection, way, monkeypatch):
+    if way == "bridge":
+        monkeypatch.setattr(heavy, "WORST_FIT", 0.0)
+    else:
+        monkeypatch.delattr(sweeping, "correlation_evidence")
+
     def hopeless(self, log_weights, counts):
         return np.array([log_weights[:, :64].mean(-1), *np.full((2, len(counts)), 50.0)])
 
