@@ -93,10 +93,14 @@ class Chains:
     """
 
     def __init__(self, target: Target, rng: np.random.Generator, like: Chains | None = None):
-        self.target, self._rng, self._is_new = target, rng, True
+        self.target, self._rng = target, rng
         if target.walks and target.root is None:
-            inherited = like is not None and like.target.model is target.model
-            surrogate = like.target.surrogate if inherited else Surrogate.blank(target.model)
+            known = (
+                like.target.surrogate
+                if like is not None and like.target.model is target.model
+                else None
+            )
+            surrogate = known.inherited() if known else Surrogate.blank(target.model)
             self.target = target._replace(surrogate=surrogate)
         local, shared = (part.shape for part in target.free)
         starts = (rng.normal(size=(CHAINS, *shape)) for shape in (local, shared))
@@ -159,9 +163,8 @@ class Chains:
         self.proposals, target = self.fitted(), self.target
         if target.surrogate is not None:
             draws = np.concatenate(self.values.swapaxes(0, 1))
-            given = target.model, draws, target.share, self._rng, self._is_new
-            self.target = target._replace(surrogate=target.surrogate.updated(*given))
-        self._is_new = False
+            surrogate = target.surrogate.updated(target.model, draws, target.share, self._rng)
+            self.target = target._replace(surrogate=surrogate)
 
     def tune(self, brief: bool = False) -> Chains:
         """Warm up, refitting the proposals several times. Those draws are dropped.

@@ -27,8 +27,8 @@ _MAX_CALLS, _MOST_CORRECTED = 400_000, 600
 # The variance of the log-weights that the pulsars' integrals may add. A free spectrum's own weights
 # scatter so much that more draws of it are the better buy.
 _INNER_VARIANCE, _FREE_INNER_VARIANCE = 0.3, 1.0
-# A surrogate that is this far too high at one draw would bias the batch low, and is done without.
-_FALSE_PEAK = -5.0
+# A surrogate that is this far too high, at a draw that counts, would bias its batch low.
+_FALSE_PEAK = 5.0
 
 
 @rowwise
@@ -76,7 +76,8 @@ def _weighed(
         lambda seed: _log_weights(seed, repeats, used, proposals), seeds, size
     )
     misses = surrogate.misses(target.model, points, target.share) if surrogate else 0.0
-    if np.min(misses) < _FALSE_PEAK:
+    counts = log_weights > np.median(log_weights + misses) - _FALSE_PEAK
+    if np.any(counts & (misses < -_FALSE_PEAK)):
         return _weighed(target._replace(surrogate=None), proposals, rng, count, repeats)
     return log_weights + misses, variances, points
 

@@ -25,11 +25,12 @@ _PICKS, _LEVELS, _E_FOLDS = 8, 8, 10.0
 _NEAR, _ROUNDS, _WIDE = 7, 3, 2000
 _RIDGE = 1e-4
 # At so many draws, the scatter of the array's ln L about a fit that is kept, and one that is used.
-_CHECKS, _GOOD, _USABLE = 48, 0.35, 0.8
+_CHECKS, _GOOD, _USABLE = 48, 0.4, 1.5
+_MOST_FITS = 3
 # Depths below a pulsar's typical ln L, at which points: count less; set no level; are all alike.
 _SOFTNESS, _IRRELEVANT, _DEEPEST = 3.0, 8.0, 30.0
 # The cubes of the pulsars' ranks must sum to this, or a fit costs more to compile than it saves.
-_WORTHWHILE = 3e6
+_WORTHWHILE = 6e6
 
 
 class Surrogate(NamedTuple):
@@ -40,6 +41,7 @@ class Surrogate(NamedTuple):
     coefficients: Float[Array | np.ndarray, "level bin pulsar"]
     offsets: Float[Array | np.ndarray, " pulsar"]
     trusted: Bool[Array | np.ndarray, ""]
+    fits: Int[Array | np.ndarray, ""]
 
     @classmethod
     def blank(cls, model: Model) -> Surrogate | None:
@@ -52,7 +54,9 @@ class Surrogate(NamedTuple):
         each = [np.unique(np.concatenate([_picks(u[at]) for u in used])) for at in range(shape[0])]
         places = np.transpose([np.resize(own, max(map(len, each))) for own in each])
         zeros = np.zeros((_LEVELS, *places.shape))
-        return jax.device_put(cls(places, zeros + 1, zeros, zeros[0, 0], np.array(False)))
+        return jax.device_put(
+            cls(places, zeros + 1, zeros, zeros[0, 0], np.array(False), np.array(0))
+        )
 
     def _picked(self, variances: Any) -> Any:
         return variances[..., np.arange(len(self.offsets)), self.places]
@@ -68,14 +72,19 @@ class Surrogate(NamedTuple):
         return (exact - fitted).sum(-1)
 
     def updated(
-        self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator, anew: bool
+        self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator
     ) -> Surrogate:
-        """Checked on the last of a list of `draws`, and if need be fitted `anew` around them."""
-        found = self
-        if anew or not (miss := self.misses(model, draws[-_CHECKS:], share).std()) < _GOOD:
-            found = self._fitted(model, draws, share, rng)
-            miss = found.misses(model, draws[-_CHECKS:], share).std()
-        return found._replace(trusted=jax.device_put(np.array(miss < _USABLE)))
+        """Checked on the last of a list of `draws`, and if that may help, fitted anew."""
+        found, fits, last = self, int(self.fits), draws[-_CHECKS:]
+        miss = self.misses(model, last, share).std() if fits else np.inf
+        if not miss < _GOOD and fits < _MOST_FITS:
+            found, fits = self._fitted(model, draws[len(draws) // 2 :], share, rng), fits + 1
+            miss = found.misses(model, last, share).std()
+        return jax.device_put(found._replace(trusted=np.array(miss < _USABLE), fits=np.array(fits)))
+
+    def inherited(self) -> Surrogate:
+        """For chains on another target, which use it only until they have draws to fit."""
+        return self._replace(fits=jax.device_put(np.array(0)))
 
     def _fitted(
         self, model: Model, draws: np.ndarray, share: Array, rng: np.random.Generator
@@ -101,7 +110,7 @@ class Surrogate(NamedTuple):
             np.stack(part, -1) for part in zip(*[(f.levels, f.found) for f in fits], strict=True)
         )
         parts = levels, found[:-1].reshape(levels.shape), typical + found[-1]
-        return jax.device_put(Surrogate(self.places, *parts, self.trusted))
+        return jax.device_put(Surrogate(self.places, *parts, self.trusted, self.fits))
 
 
 class _Fit:
