@@ -72,11 +72,11 @@ class Bridge:
     ):
         self._model, self._cross, self._rng = chains.target.model, cross, rng
         self._max_draws, self._sparing = max_draws, sparing
-        self._ratios = self._calibrated(whiten, chains, 1.0)
-        self.direct = self._at_strengths(chains, self._ratios, (0.0, 0.0, 1.0))
+        ratios = self._calibrated(whiten, chains, 1.0)
+        self.direct = self._at_strengths(chains, ratios, (0.0, 0.0, 1.0))
         self.mixed = True
         # For the rungs' own draws, which would crowd those of the sweep out of memory.
-        self._forgetful = self._ratios._replace(whiten=Whitener(self._model, room=0))
+        self._forgetful = ratios._replace(whiten=Whitener(self._model, room=0))
 
     def _calibrated(self, whiten: Whitener, chains: Chains, strength: float) -> Ratios:
         """The determinant's approximation is checked where each rung's draws lie."""
@@ -158,10 +158,10 @@ class Bridge:
             left = 1
             if own < 1 and len(rungs) + 1 < _MOST_STEPS:
                 pilots = self._rng.choice(np.concatenate(chains.values), _PILOTS)
-                left = _steps_left(partial(self._ratio, self._ratios, pilots), own, scatter)
+                left = _steps_left(partial(self._ratio, self._forgetful, pilots), own, scatter)
             following = 1 - (1 - own) * (1 - 1 / left)
             above = (own + following) / 2
-            ratios = self._calibrated(self._ratios.whiten, chains, above)
+            ratios = self._calibrated(self._forgetful.whiten, chains, above)
             rungs.append(self._at_strengths(chains, ratios, (below, own, above)))
             if own == 1:
                 return rungs
