@@ -45,8 +45,11 @@ class Surrogate(NamedTuple):
 
     @classmethod
     def blank(cls, model: Model) -> Surrogate | None:
-        """None where the exact likelihood is cheap already, as it is on a GPU."""
-        if model.binned or on_gpu() or model.kernel.arithmetic < _WORTHWHILE:
+        """None where the exact likelihood is cheap already, as it is on a GPU.
+
+        Nor does a sum over bins fit a pulsar whose red and DM noise compete.
+        """
+        if model.binned or on_gpu() or len(model.own) > 1 or model.kernel.arithmetic < _WORTHWHILE:
             return None
         shape = len(model.pulsars), model.bins
         used = [np.broadcast_to(np.asarray(own.widths) > 0, shape) for own in model.own]
