@@ -22,7 +22,7 @@ test: .venv/installed-dev
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/pyrefly check
 
 validate: .venv/installed-dev
 	$(BIN)/pytest -m slow -s

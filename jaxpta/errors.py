@@ -4,9 +4,9 @@ import difflib
 import math
 import numbers
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import jax
 
@@ -31,7 +31,7 @@ def announced(problems: Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def naming(subject: object) -> Iterator[None]:
+def naming(subject: object) -> Generator[None]:
     """Start the message of any `InputError` with the file or table that it is about."""
     try:
         yield
@@ -66,7 +66,7 @@ def require_count(name: str, value: int, low: int, high: int) -> None:
 def require_between(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float. A setting that is not a number from `low` to `high` is refused."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (is_number and low <= value <= high):
+    if not (is_number and low <= cast(float, value) <= high):
         limits = f" from {low:g} to {high:g}" if low > -math.inf else ""
         raise InputError(f"{name} must be a number{limits}, not {value!r}.")
     return float(value)

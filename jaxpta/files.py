@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def require_writable(paths: Sequence[Path], overwrite: bool) -> None:
 
 
 @contextmanager
-def atomic(paths: Sequence[Path], overwrite: bool) -> Iterator[list[Path]]:
+def atomic(paths: Sequence[Path], overwrite: bool) -> Generator[list[Path]]:
     """Yield a temporary file for each of `paths`; move them there only once all are written."""
     require_writable(paths, overwrite)
     drafts = [path.with_name(f".{path.name}.{uuid.uuid4().hex}.part") for path in paths]

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial, wraps
@@ -35,7 +35,7 @@ on_one_core = jax.make_user_context(False)
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
+def single_threaded_blas() -> Generator[None]:
     """On one pulsar's matrices, BLAS threads cost several times what they save."""
     with _libraries().limit(limits=1, user_api="blas"):
         yield

@@ -28,7 +28,7 @@ def expansion(redshift: ArrayLike) -> Array:
 
 def time_per_redshift(redshift: ArrayLike) -> Array:
     """`|dt/dz|`."""
-    return HUBBLE_TIME / ((1 + redshift) * expansion(redshift))
+    return HUBBLE_TIME / (expansion(redshift) * (1 + redshift))
 
 
 def age(redshift: ArrayLike) -> Array:

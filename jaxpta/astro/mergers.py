@@ -101,7 +101,7 @@ class Pairs(NamedTuple):
     def chirp_densities(self, p: Parameters, physics: Physics, grid: Grid, at: ArrayLike) -> Array:
         """For each pair, along a new last axis, the density of its log10 chirp mass."""
         means, weights, width = self.chirp_masses(p, physics, grid)
-        return (weights * norm.pdf(jnp.asarray(at)[..., None, None], means, width)).sum(-2)
+        return (norm.pdf(jnp.asarray(at)[..., None, None], means, width) * weights).sum(-2)
 
     def chirp_masses(
         self, p: Parameters, physics: Physics, grid: Grid

@@ -125,7 +125,7 @@ class Prior(NamedTuple):
 
 
 def _from_scores(prior: Prior, scores: Scores) -> tuple[Array, Array]:
-    values, log_densities = prior.low + (prior.high - prior.low) * ndtr(scores), -(scores**2) / 2
+    values, log_densities = ndtr(scores) * (prior.high - prior.low) + prior.low, -(scores**2) / 2
     for region in regions():
         places = _places(region.names)
         inside, log_jacobian = region.from_vector(scores[places], values[_M0])

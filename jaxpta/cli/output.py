@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
@@ -34,7 +34,7 @@ def not_converged(message: str) -> NoReturn:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_bars() -> Generator[Progress]:
     columns = rich.progress.Progress.get_default_columns()[:-1]
     console = rich.console.Console(stderr=True)
     with (

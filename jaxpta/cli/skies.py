@@ -92,7 +92,7 @@ def _paths(
     paths = [out / "sources.csv", out / "sky.png", *(out / name for name, *_ in found)]
     if len(set(paths)) < len(paths):
         raise InputError("Two of the files of --into have the same name.")
-    inputs = filter(None, [catalogue, *(Path(origin) for _, origin, _ in found if origin)])
+    inputs = [Path(path) for path in (catalogue, *(origin for _, origin, _ in found)) if path]
     if lost := {path.resolve() for path in paths} & {p.expanduser().resolve() for p in inputs}:
         raise InputError(f"{min(lost)} is an input, and would be lost. Choose another --out.")
     others = [Path(origin).parent for _, origin, is_feather in found if origin and not is_feather]

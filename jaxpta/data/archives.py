@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ def write_archive(path: PathLike, overwrite: bool, **arrays: Any) -> None:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+def open_archive(path: Path) -> Generator[Mapping[str, np.ndarray]]:
     """The file's arrays. Whatever goes wrong while they are read is blamed on the file."""
     try:
         with path.open("rb") as file, np.load(file) as archive:

@@ -98,7 +98,7 @@ class CompressedArray:
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         """Write an `.npz` file that `jaxpta.load` reads back."""
-        arrays = {"basis": self.basis, "data": self.data, "misfits": self.misfits}
+        arrays: dict = {"basis": self.basis, "data": self.data, "misfits": self.misfits}
         arrays["layout"] = self.layout
         write_archive(
             path, overwrite, names=self.names, pos=self.positions, Tspan=self.span, **arrays

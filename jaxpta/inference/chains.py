@@ -71,10 +71,9 @@ def _draws(
         else:
             both = partial(target.log_likelihoods, latent=latent)
             idle = ~target.share.any() & (target.root is None)
-            shortcut = target.surrogate and gibbs.Shortcut(
-                target.roughly().log_likelihoods, target.surrogate.trusted
-            )
-            known = (index > 0) & (latent is None)
+            known, shortcut = (index > 0) & (latent is None), None
+            if (fit := target.surrogate) is not None:
+                shortcut = gibbs.Shortcut(target.roughly().log_likelihoods, fit.trusted)
             state = sweeps(state, both, known=known, idle=idle, shortcut=shortcut)
         kept = *state[:2], target.values(*state[:2]), gradient, divergent
         return (state, step_size), kept

@@ -73,7 +73,7 @@ class Axis(NamedTuple):
             tilt = self._best_tilt(places, shares, other - pivot, edges[::4])
             places = places - tilt * (other - pivot)
         # Root sums of squares, as in VEGAS, favour the places that the other axes serve badly.
-        below = np.append(0, np.cumsum(np.sqrt(_histogram(places, shares**2, edges))))
+        below = np.append(0.0, np.cumsum(np.sqrt(_histogram(places, shares**2, edges))))
         below = (1 - _INERTIA) * below / below[-1] + _INERTIA * _CELLS
         quantiles = np.interp((np.arange(_KERNELS + 1) + 0.5) / (_KERNELS + 1), below, edges)
         # Cauchy kernels, whose tails leave some nodes at every distance from a narrow peak.

@@ -62,7 +62,7 @@ def _rounded[Tree](tree: Tree, single: bool) -> Tree:
 
 def _rough(draw: Whitened, skies: Template) -> Array:
     slopes = skies.cross**2 if skies.slopes is None else skies.slopes
-    return (slopes * draw.pair_weights).sum((-2, -1))
+    return (draw.pair_weights * slopes).sum((-2, -1))
 
 
 def _gains(

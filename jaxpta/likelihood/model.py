@@ -1,6 +1,7 @@
 """`Model`: red noise in each pulsar and any common processes, over an array's data."""
 
 import itertools
+import math
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -152,13 +153,15 @@ class Model:
     # Samplers and sweeps use the methods below, whose `values` include the fixed parameters.
 
     def _arguments(self, values: Values) -> list[tuple[Array, ...]]:
-        ends = np.cumsum([np.prod(self.local_shape), *(len(t.spectrum.priors) for t in self.terms)])
+        ends = np.cumsum(
+            [math.prod(self.local_shape), *(len(t.spectrum.priors) for t in self.terms)]
+        )
         return [jnp.unstack(values[start:end]) for start, end in itertools.pairwise(ends)]
 
     def common_bin_variances(self, values: Values) -> list[Float[Array, " bin"]]:
         """For each common process, the variance of a coefficient in each bin, in s^2."""
         return [
-            spectrum(np.arange(1.0, bins + 1) / self.span, *arguments) / self.span
+            spectrum(jnp.arange(1.0, bins + 1) / self.span, *arguments) / self.span
             for (spectrum, bins), arguments in zip(self.terms, self._arguments(values), strict=True)
         ]
 

@@ -125,7 +125,7 @@ def noise_likelihood(model: NoiseModel, pulsar: Pulsar) -> NoiseLikelihood:
     starts = np.cumsum([0, *sizes[:-1]])
     for backend, matrix, start in zip(model.backends, matrices, starts, strict=True):
         own = columns[backend.rows]
-        for node, shares in enumerate(matrix, start):
+        for node, shares in enumerate(matrix, int(start)):
             grams[node] = _fold(own.T * shares @ own)
         for rows in backend.epochs:
             shares, used = matrix[:, np.searchsorted(backend.rows, rows)], np.s_[: len(matrix)]

@@ -17,7 +17,7 @@ def skeleton(
     new pair of nodes goes where its factor is largest.
     """
     x = errors**2
-    y = np.append(0, np.geomspace(1e-2 * x.min(), 1e6 * x.max(), 400))
+    y = np.append(0.0, np.geomspace(1e-2 * x.min(), 1e6 * x.max(), 400))
     nodes, poles = np.array([np.sort(x)[len(x) // 2]]), y[-1:]
     in_x, in_y = np.ones_like(x), np.ones_like(y)
     while True:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -143,7 +143,7 @@ def _spectrum(given: Any, bins: int, gamma: float | None) -> Spectrum:
     if isinstance(given, str):
         spectrum = named_spectrum(given, bins, gamma)
     elif callable(given) and hasattr(given, "priors"):
-        spectrum = given
+        spectrum = cast(Spectrum, given)
     else:
         raise InputError(
             "spectrum must be a name, or a spectrum like jaxpta.SpectrumFunction(function, "

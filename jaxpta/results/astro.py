@@ -166,7 +166,10 @@ class AstroFit(Result):
     @property
     def title(self) -> str:
         bins = len(self.case.observation.frequencies)
-        kinds = {SpectrumPosterior: "A free spectrum of ", TimingData: "Timing data at "}
+        kinds: dict[type, str] = {
+            SpectrumPosterior: "A free spectrum of ",
+            TimingData: "Timing data at ",
+        }
         kind = kinds.get(type(self.case.observation), "")
         data = self.settings["case"] or f"{kind}{bins} frequencies"
         own = ", ".join([*self.settings["ranges"], *self.settings["replaced"]])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxpta.files import PathLike
 
@@ -12,7 +12,10 @@ DICTIONARY = "noise.json"
 class Result(ABC):
     """`problems` says why a run did not converge."""
 
-    problems: tuple[str, ...]
+    if TYPE_CHECKING:  # each frozen subclass has it as a field
+
+        @property
+        def problems(self) -> tuple[str, ...]: ...
 
     @property
     def extra_files(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """`report.html`: the page and the figures that each kind of result gets."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from jaxpta.results import astro_plots, noise_plots, plots, significance_plots, study_plots
@@ -34,7 +35,7 @@ _TITLES = {
 
 def render(result: Any) -> str:
     """The report's HTML."""
-    captions: dict[str, str | None]
+    captions: Mapping[str, str | None]
     if isinstance(result, Detection):
         template, extra = "detection.html", {"years": result.array.span / YEAR}
         captions = {name: plots.PLOTS[name].__doc__ for name in plots.available(result)}

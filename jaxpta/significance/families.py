@@ -78,6 +78,6 @@ class Family:
     def templates(self, keys: Keys) -> tuple[Template, Array, Array]:
         """With each sky's matches M and M-bar, which take no account of phases."""
         skies = jax.vmap(self.template)(jnp.asarray(keys))
-        patterns = skies.cross + jnp.eye(len(self.true))
+        patterns = jnp.eye(len(self.true)) + skies.cross
         whole, cross = (jax.vmap(measure, (0, None)) for measure in (sky.match, sky.cross_match))
         return skies, whole(patterns, self.true), cross(patterns, self.true)

@@ -29,7 +29,7 @@ _PLAIN_ERROR, _TILTED_ERROR = 0.05, 0.11
 def dearest(needs: np.ndarray, count: int) -> np.ndarray:
     """Of skies that need so many shared draws, not `count`: those best sampled on their own."""
     order = np.argsort(-needs)
-    costs = np.append(needs[order], count) + _COST * np.arange(len(needs) + 1)
+    costs = np.append(needs[order], [count]) + _COST * np.arange(len(needs) + 1)
     return order[: costs.argmin()]
 
 

@@ -71,7 +71,7 @@ def layout(
     sd = default if errors is None else np.asarray(errors, dtype=float)
     if sd.shape not in [(), (len(names),)] or not ((sd > 0) & (sd < 1)).all():
         raise InputError(f"errors must be one or {len(names)} positive times in seconds: {sd}")
-    return names, positions, np.broadcast_to(sd, len(names))
+    return list(names), positions, np.broadcast_to(sd, len(names))
 
 
 def white_array(

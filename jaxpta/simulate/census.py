@@ -66,7 +66,7 @@ def _census(
     log_cut = scipy.optimize.brentq(excess, -80, -10) if excess(-80) > 0 else -80.0
     frequencies, order = np.geomspace(*band, _REMAINDER_POINTS), np.argsort(amplitudes)
     faint = np.searchsorted(amplitudes[order], np.exp(log_cut) * frequencies ** (-2 / 3))
-    powers = np.append(0, np.cumsum((numbers * amplitudes**2)[order]))[faint]
+    powers = np.append(0.0, np.cumsum((numbers * amplitudes**2)[order]))[faint]
     return _Census(
         corners=np.stack(np.meshgrid(masses, logs, indexing="ij"), axis=-1).reshape(-1, 2),
         sides=np.array([mass_step, log_step]),

@@ -110,7 +110,6 @@ class Population:
             return np.zeros(len(edges) - 1)
         logs, squares = np.log(self.remainder[0]), self.remainder[1]
         running = scipy.integrate.cumulative_trapezoid(squares, logs, initial=0)
-        # In steps: mypy takes minutes over deeply nested NumPy calls.
         places = np.log(np.maximum(edges, 1e-30))
         below = np.interp(places, logs, running)
         return np.diff(below)

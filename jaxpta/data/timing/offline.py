@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ _CLOCKS = "https://github.com/ipta/pulsar-clock-corrections"
 
 
 @contextmanager
-def offline() -> Iterator[list[str]]:
+def offline() -> Generator[list[str]]:
     """No downloads, and none of PINT's chatter. Notes put in the list become a warning each."""
     notes: list[str] = []
     with (
@@ -37,7 +37,7 @@ def offline() -> Iterator[list[str]]:
 
 
 @contextmanager
-def _unlogged() -> Iterator[None]:
+def _unlogged() -> Generator[None]:
     """PINT's logging off, and then as it was. loguru has no public way to ask how it was."""
     switches = list(logger._core.activation_list)  # type: ignore[attr-defined]
     logger.disable("pint")
@@ -51,7 +51,7 @@ def _unlogged() -> Iterator[None]:
 
 
 @contextmanager
-def blamed(subject: str) -> Iterator[None]:
+def blamed(subject: str) -> Generator[None]:
     """PINT answers bad input with exceptions of any type, assertions among them."""
     try:
         yield
@@ -63,7 +63,7 @@ def blamed(subject: str) -> Iterator[None]:
 
 
 @contextmanager
-def kernel(file: Path | None, asked: str | None, par: Path, notes: list[str]) -> Iterator[str]:
+def kernel(file: Path | None, asked: str | None, par: Path, notes: list[str]) -> Generator[str]:
     """Load `file`, or else the cached ephemeris that `par` asks for. Yields PINT's name for it."""
     if file is None and not asked:
         raise InputError(f"{par} has no EPHEM line. Give a .bsp file with --ephemeris.")

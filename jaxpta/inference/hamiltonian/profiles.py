@@ -60,7 +60,7 @@ def profile(
     # Each step's mass is that of an exponential, so a wall beside the peak adds none.
     highs, falls = np.maximum(logs[1:], logs[:-1]), np.abs(np.diff(logs))
     masses = np.diff(grid) * np.exp(highs - logs.max()) * scipy.special.exprel(-falls)
-    levels = np.append(0, masses.cumsum()) / masses.sum()
+    levels = np.append(0.0, masses.cumsum()) / masses.sum()
     middles = (grid[1:] + grid[:-1]) / 2
     slopes = scipy.interpolate.make_interp_spline(x, gradients, k=1)(middles)
     gradient = np.diff(levels) * (np.diff(levels) > 1e-5) @ slopes

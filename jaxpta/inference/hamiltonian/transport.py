@@ -114,7 +114,7 @@ def fit_transport(
     for child, parent in pairs.items():
         outer, conditionals[child] = slices.pair(parent, child, _KNOTS)
         marginals[:, parent] = outer.quantiles(_KNOTS)
-    for axis in sorted({*np.flatnonzero(free)} - {*pairs, *pairs.values()}):
+    for axis in sorted({*np.flatnonzero(free).tolist()} - {*pairs, *pairs.values()}):
         marginals[:, axis] = slices.single(axis).quantiles(_KNOTS)
     # A child follows where the rounded map really puts its parent.
     placed = columns(_values, np.asarray(_between(as_scores(marginals)))).clip(low, high)

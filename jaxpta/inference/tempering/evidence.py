@@ -30,8 +30,8 @@ class Batches(NamedTuple):
         halves = -np.diff(betas) / 2
         # The prior's rung can hold a ln L of minus infinity; only its weights upward are used.
         finite = np.column_stack([log_likelihoods[:, :-1], np.zeros(len(log_likelihoods))])
-        colder = _log_mean(np.append(0, halves) * log_likelihoods)
-        hotter = _log_mean(-np.append(halves, 0) * finite)
+        colder = _log_mean(np.append(0.0, halves) * log_likelihoods)
+        hotter = _log_mean(-np.append(halves, 0.0) * finite)
         return cls(*np.array([finite.mean(0), finite.var(0), colder, hotter])[:, None])
 
     def merged(self, size: int) -> Batches:

@@ -24,7 +24,7 @@ class Equalised(NamedTuple):
         return np.append(np.geomspace(1, self.floor, count - 1), 0.0)
 
     def refined(self, betas: np.ndarray, swap_rates: np.ndarray) -> np.ndarray:
-        barrier = np.append(0, np.cumsum(np.maximum(1 - swap_rates, 1e-3)))
+        barrier = np.append(0.0, np.cumsum(np.maximum(1 - swap_rates, 1e-3)))
         # In steps, since each new number of rungs is compiled anew.
         wanted = barrier[-1] / _REJECTION
         count = np.clip(8 * math.ceil(wanted / 8) if wanted > 4 else 4, len(betas), MAX_RUNGS)
