@@ -65,7 +65,9 @@ def worst_p_value(kind):
                 :2
             ], None
 
-        return jnp.append(*jax.lax.scan(move, state, jax.random.split(key, 12))[0])
+        return jnp.append(
+            *jax.lax.scan(move, state, jax.random.split(key, 4 if kind == "walk" else 12))[0]
+        )
 
     end = np.asarray(jax.jit(jax.vmap(run))(jax.random.split(jax.random.key(0), len(start)), start))
     assert (end != start).mean() > 0.9
