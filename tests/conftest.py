@@ -1,7 +1,6 @@
 import os
 from pathlib import Path
 
-import jax
 import pytest
 from hypothesis import settings
 
@@ -10,24 +9,6 @@ from tests.builders import SMALL_NULLS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
-
-# Their programs run only a few times, and compile in half the time unoptimised.
-BRIEF = (
-    "likelihood/",
-    "astro/test_strain",
-    "astro/test_obs",
-    "astro/test_timing",
-    "test_priors",
-    "test_sky",
-)
-
-
-@pytest.fixture(autouse=True)
-def compilation(request):
-    brief = request.node.nodeid.removeprefix("tests/").startswith(BRIEF)
-    jax.config.update("jax_disable_most_optimizations", brief and "slow" not in request.keywords)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")
