@@ -70,7 +70,7 @@ def _weighed(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`_log_weights` of so many new draws."""
     seeds, size = rng.integers(2**62, size=count), at_once(1, target.model.working_bytes, _OUTER)
-    surrogate = target.surrogate if target.surrogate and target.surrogate.trusted else None
+    surrogate = target.trusted_surrogate
     used = target.roughly() if surrogate else target
     log_weights, variances, points = map_rows(
         lambda seed: _log_weights(seed, repeats, used, proposals), seeds, size

@@ -69,6 +69,10 @@ class Target(NamedTuple):
         """Whether the shared variables move as the local ones do, by `log_likelihoods`."""
         return not (self.model.free_spectrum or self.needs_gradients)
 
+    @property
+    def trusted_surrogate(self) -> Surrogate | None:
+        return self.surrogate if self.surrogate and self.surrogate.trusted else None
+
     def roughly(self) -> Target:
         """With the surrogate in place of the pulsars' likelihoods."""
         model = copy.copy(self.model)

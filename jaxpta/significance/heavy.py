@@ -20,7 +20,7 @@ from jaxpta.inference.hamiltonian.density import at_each
 from jaxpta.inference.tilt import WORST_FIT, Draws, Tilt
 from jaxpta.priors import JointPrior
 
-# One such sky costs about as much as this many more shared draws.
+# With a surrogate, one such sky costs about as much as this many more shared draws.
 _COST = 250
 # The errors of the two evidences whose ratio is the Bayes factor.
 _PLAIN_ERROR, _TILTED_ERROR = 0.05, 0.11

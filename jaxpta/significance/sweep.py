@@ -182,7 +182,8 @@ def sweep(
         return Scrambles.joined([]), pool.order
     progress(STAGE, 0.0)
     size = min(count, chunk_size(len(family.true)))
-    heavy = HeavySkies(chains, rng) if max_draws and chains.target.walks else None
+    # On the exact likelihood, a heavy sky would cost more than the shared draws that it saves.
+    heavy = HeavySkies(chains, rng) if max_draws and chains.target.trusted_surrogate else None
     run, parts = Sweep(whiten, pool, family, observed, rng, size, heavy), []
     for start in range(0, count, size):
 

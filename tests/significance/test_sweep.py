@@ -4,6 +4,7 @@ import pytest
 from scipy.special import logsumexp
 
 import jaxpta
+from jaxpta.inference import surrogate
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.ratios import Ratios
 from jaxpta.inference.target import Target
@@ -65,9 +66,9 @@ def test_only_skies_that_cost_more_in_shared_draws_than_alone_are_set_apart():
 
 @pytest.mark.parametrize("way", ["own samples", "bridge"])
 def test_skies_that_reweighting_cannot_settle_are_sampled_or_flagged(detection, way, monkeypatch):
-    if way == "bridge":
-        monkeypatch.setattr(heavy, "WORST_FIT", 0.0)
-    else:
+    if way == "own samples":
+        monkeypatch.setattr(surrogate, "_WORTHWHILE", 0)
+        monkeypatch.setattr(surrogate, "on_gpu", lambda: False)
         monkeypatch.delattr(sweeping, "correlation_evidence")
 
     def hopeless(self, log_weights, counts):
