@@ -64,7 +64,7 @@ class Sweep:
     """ln BF against no correlations, for up to `size` skies of one family at a time.
 
     `observed` is the true sky's. All that the skies have in common is settled here, on a dozen
-    others, so while the pool does not grow, a sky's result depends on nothing but its key.
+    others, so until the draws run out, a sky's result depends on nothing but its key.
     """
 
     def __init__(

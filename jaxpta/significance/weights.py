@@ -75,7 +75,10 @@ class WeightTable:
         return self._rows(np.array([sky]))[0][0]
 
     def beyond(self, sky: int, draws: np.ndarray) -> np.ndarray:
-        """Its accurate log-weights at a list of `draws` that are not the table's."""
+        """Its accurate log-weights at a list of `draws` that are not the table's.
+
+        Calling the ratios on this sky alone would compile their programs again.
+        """
         pairs = every_pair(np.arange(len(draws)), np.array([sky]))
         (gains, _), (log_dets, _) = self._ratios.table(draws, self._skies, pairs, pairs)
         return (gains - log_dets) / 2
