@@ -5,6 +5,7 @@ so their covariance is `K = I + U phi U'`. Every ln L here is relative to white 
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxpta import panels
 from jaxpta.likelihood.modes import DenseModes
 from jaxpta.linalg import product, quadratic_and_log_det, trailing_whitening, whitening, with_spare
 from jaxpta.sky import Correlation
@@ -157,7 +159,11 @@ class CompressedKernel(NamedTuple):
         self, modes: DenseModes, terms: Sequence[tuple[Array, Correlation]]
     ) -> Float[Array, ""]:
         """What the cross terms of these pairs of variances and correlations add to ln L."""
-        couplings = [modes.scaled(variances).coupling(g, self.live) for variances, g in terms]
+        blocks = [modes.scaled(variances).blocks(g, self.live) for variances, g in terms]
         data = modes.data.ravel()[self.live]
-        quadratic, log_det = quadratic_and_log_det(sum(couplings[1:], couplings[0]), data)
+
+        def excess(down: slice, across: slice) -> Array:
+            return reduce(jnp.add, [block(down, across) for block in blocks])
+
+        quadratic, log_det = panels.quadratic_and_log_det_of_blocks(excess, data)
         return (data @ data - quadratic - log_det) / 2

@@ -190,7 +190,18 @@ class DenseModes(Modes):
 
     def coupling(self, cross: Correlation, rows: Int[Array, " row"]) -> Array:
         """`M` on some `rows` of the modes, counted through all pulsars, and a spare row."""
+        return self.blocks(cross, rows)(slice(None), slice(None))
+
+    def blocks(
+        self, cross: Correlation, rows: Int[Array, " row"]
+    ) -> Callable[[slice, slice], Array]:
+        """The function that gives a range of rows and columns of the `coupling`."""
         _, modes, columns = self.response.shape
         response = jnp.pad(self.response.reshape(-1, columns)[rows], ((0, 1), (0, 0)))
         pulsars = with_spare(rows // modes)
-        return (response @ response.T) * lax.optimization_barrier(cross[:, pulsars])[pulsars]
+
+        def block(down: slice, across: slice) -> Array:
+            pattern = lax.optimization_barrier(cross[:, pulsars[across]])[pulsars[down]]
+            return (response[down] @ response[across].T) * pattern
+
+        return block
