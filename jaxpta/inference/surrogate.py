@@ -94,8 +94,9 @@ class Surrogate(NamedTuple):
     ) -> Surrogate:
         """A first fit has false peaks far from the draws, so it is tried where it is highest."""
         host, features = jax.device_get(self), self.levels[..., 0].size
-        near = _variances(model, _around(model, draws, _NEAR * features, 0.2, rng), share)
-        wide = _variances(model, _around(model, draws, _WIDE, 1.0, rng), share)
+        scores = normal_scores(model, draws)
+        near = _variances(model, _around(model, scores, _NEAR * features, 0.2, rng), share)
+        wide = _variances(model, _around(model, scores, _WIDE, 1.0, rng), share)
         candidates, pulsars = host._picked(wide), np.arange(len(self.offsets))
         picked, exact = host._picked(near), _both(self, model, near)[0]
         typical = np.quantile(exact, 0.9, axis=0)
@@ -143,12 +144,16 @@ class _Fit:
         return self._design(variances) @ self.found
 
 
+def normal_scores(model: Model, draws: np.ndarray) -> np.ndarray:
+    """A list of `draws` in the coordinates in which the prior is a unit normal."""
+    return at_each(Partial(JointPrior.to_normal, model.space.prior), draws)
+
+
 def _around(
-    model: Model, draws: np.ndarray, count: int, prior_share: float, rng: np.random.Generator
+    model: Model, scores: np.ndarray, count: int, prior_share: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Points that spread somewhat beyond the `draws`. Some pulsars' noise is from the prior."""
+    """Points that spread somewhat beyond these `scores`. Some pulsars' noise is the prior's."""
     prior, (pulsars, own) = model.space.prior, model.local_shape
-    scores = at_each(Partial(JointPrior.to_normal, prior), draws)
     start, first, second = rng.choice(scores, (3, count))
     points = start + rng.uniform(0, 0.7, (count, 1)) * (first - second)
     local = (rng.random((count, pulsars)) < prior_share).repeat(own, axis=1)

@@ -6,19 +6,18 @@ its evidence is cheap, and each of its samples takes the true cross terms as a s
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
 from jaxpta.inference.chains import Chains
 from jaxpta.inference.diagnostics import Estimate
 from jaxpta.inference.evidence import log_evidence
 from jaxpta.inference.gibbs import Proposals
-from jaxpta.inference.hamiltonian.density import at_each
+from jaxpta.inference.surrogate import normal_scores
 from jaxpta.inference.tilt import WORST_FIT, Draws, Tilt
-from jaxpta.priors import JointPrior
+from jaxpta.significance.weights import WeightTable
 
 # With a surrogate, one such sky costs about as much as this many more shared draws.
 _COST = 250
@@ -57,8 +56,8 @@ class HeavySkies:
             return Estimate(math.nan, math.inf)
         (local, shared), plain = self._plain
         # Weights move a Gaussian's mean by its covariance with their logarithm.
-        scores = at_each(Partial(JointPrior.to_normal, model.space.prior), draws)
-        shift = (known - known.mean()) @ scores[:, np.prod(model.local_shape) :] / len(known)
+        scores = normal_scores(model, draws)[:, np.prod(model.local_shape) :]
+        shift = (known - known.mean()) @ scores / len(known)
         proposals = Proposals(local, shared.blended(shared._replace(means=shared.means + shift)))
         target = self._chains.target._replace(tilt=jax.device_put(tilt))
 
@@ -68,3 +67,29 @@ class HeavySkies:
         return log_evidence(
             target, proposals, self._rng, _TILTED_ERROR, correction=correction
         ).minus(plain)
+
+
+class Apart:
+    """The skies of a `table` that have been `found` on samples of their own, if there is a `heavy`.
+
+    The table's ratios add their `own_error`. A sky whose error then exceeds the `allowed` one stays
+    with the shared draws, and is not tried again.
+    """
+
+    def __init__(
+        self, heavy: HeavySkies | None, table: WeightTable, own_error: float, allowed: float
+    ):
+        self._heavy, self._table, self._own_error, self._allowed = heavy, table, own_error, allowed
+        self._tried: list[int] = []
+        self.found: dict[int, Estimate] = {}
+
+    def sample(self, draws: Draws, growth: np.ndarray) -> None:
+        """Each sky needs the shared `draws` to grow by a factor. Take those that cost too much."""
+        if self._heavy is None:
+            return
+        table, skies = self._table, np.setdiff1d(np.flatnonzero(growth > 1), self._tried)
+        for sky in skies[dearest(len(draws) * growth[skies], len(draws))].tolist():
+            self._tried.append(sky)
+            value, error = self._heavy.ln_bf(draws, table.row(sky), partial(table.beyond, sky))
+            if (error := math.hypot(error, self._own_error)) <= self._allowed:
+                self.found[sky] = Estimate(value, error)

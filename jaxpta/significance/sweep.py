@@ -1,8 +1,6 @@
 """A Bayes factor for every false sky, from one set of draws of the uncorrelated model."""
 
-import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +14,7 @@ from jaxpta.inference.whitening import Whitener
 from jaxpta.running import Progress, silent
 from jaxpta.significance import rough
 from jaxpta.significance.families import Family, Keys, random_keys
-from jaxpta.significance.heavy import HeavySkies, dearest
+from jaxpta.significance.heavy import Apart, HeavySkies
 from jaxpta.significance.pool import DrawPool, GrowingPool
 from jaxpta.significance.weights import REFERENCES, WeightTable
 
@@ -103,58 +101,52 @@ class Sweep:
 
     def __call__(self, keys: Keys, advance: Callable[[float], None] | None = None) -> Scrambles:
         """Give each sky draws until its error is small enough, and check its determinants."""
-        (table, matches), pool, observed = self._table(keys), self._pool, self._observed
+        (table, (match, cross_match)), pool = self._table(keys), self._pool
         goals = np.full(len(keys), min(_FIRST_DRAWS, len(pool.draws)))
         approximation, checked, done = np.full(len(keys), 0.02), np.zeros(len(keys), bool), 0.0
-        means = ln_bf, sampling, cautious = np.zeros((3, len(keys)))
-        apart: dict[int, Estimate | None] = {}
-        while True:
+        means, apart = (
+            np.zeros((3, len(keys))),
+            Apart(self._heavy, table, self._ratios.error, ERROR),
+        )
+        while not checked.all() or (goals > table.used).any():
             if (changed := goals > table.used).any():
                 table.fill(goals, pool.draws)
                 checked &= ~changed
             else:
                 changed, checked = ~checked, checked | True
                 approximation[changed] = table.check(np.flatnonzero(changed), self._floor)
-            if changed.any():
-                means[:, changed] = table.summaries(pool.means, np.flatnonzero(changed))
+            means[:, changed] = table.summaries(pool.means, np.flatnonzero(changed))
             if advance:
                 advance(done := done + (1 - done) / 5)
-            at_hand = table.used < len(pool.draws)
-            # However small its error, a sky that may be on the wrong side of the true one moves the
-            # p-value. The true sky's error shows what few draws can miss.
-            doubt = np.maximum(sampling, observed.error * np.sqrt(len(pool.draws) / table.used))
-            undecided = at_hand & (np.abs(ln_bf - observed.value) < 3 * doubt)
-            error, allowed = np.hypot(sampling, approximation), _allowed(ln_bf, observed)
-            expected = np.maximum(error, cautious * at_hand)
-            growth = (expected / (ERROR if self._cheap else allowed)) ** 2
-            if not (at_hand & (undecided | (growth > 1))).any():
-                self._set_apart(table, growth, apart)
-            settled = [sky for sky, estimate in apart.items() if estimate]
-            growth[settled], undecided[settled] = 0.0, False
-            most = CHAINS * pool.limit
-            reachable = (len(pool.draws) < most) & (table.used * growth < 2 * most)
-            short = undecided | ((growth > 1) & (at_hand | reachable))
-            if checked.all() and not short.any():
-                for sky in settled:
-                    (ln_bf[sky], error[sky]), table.used[sky] = apart[sky], 0  # type: ignore[misc]
-                passed = error <= _allowed(ln_bf, observed)
-                return Scrambles(keys, ln_bf, error, *matches, table.used, passed)  # type: ignore[call-arg]
-            if short.any() and not (short & at_hand).any():
-                pool.grow(1.05 * growth[short].max())
-            wanted = np.minimum(table.used * np.clip(growth, 1.3 + undecided, 4), len(pool.draws))
-            goals = np.where(short, wanted, table.used).astype(int)
+            goals = self._goals(table.used, means, approximation, apart)
+        ln_bf, error, draws = means[0], np.hypot(means[1], approximation), table.used.copy()
+        for sky, estimate in apart.found.items():
+            (ln_bf[sky], error[sky]), draws[sky] = estimate, 0
+        passed = error <= _allowed(ln_bf, self._observed)
+        return Scrambles(keys, ln_bf, error, match, cross_match, draws, passed)
 
-    def _set_apart(
-        self, table: WeightTable, growth: np.ndarray, apart: dict[int, Estimate | None]
-    ) -> None:
-        """Sample the skies for which the pool should not grow. Those that fail get None."""
-        if self._heavy is None:
-            return
-        draws, skies = self._pool.draws, np.setdiff1d(np.flatnonzero(growth > 1), list(apart))
-        for sky in skies[dearest(len(draws) * growth[skies], len(draws))].tolist():
-            value, error = self._heavy.ln_bf(draws, table.row(sky), partial(table.beyond, sky))
-            error = math.hypot(error, self._ratios.error)
-            apart[sky] = Estimate(value, error) if error <= ERROR else None
+    def _goals(
+        self, used: np.ndarray, means: np.ndarray, approximation: np.ndarray, apart: Apart
+    ) -> np.ndarray:
+        """The draws that each sky should have next. If too few are at hand, the pool grows."""
+        pool, observed, (ln_bf, sampling, cautious) = self._pool, self._observed, means
+        at_hand = used < len(pool.draws)
+        # However small its error, a sky that may be on the wrong side of the true one moves the
+        # p-value. The true sky's error shows what few draws can miss.
+        doubt = np.maximum(sampling, observed.error * np.sqrt(len(pool.draws) / used))
+        undecided = at_hand & (np.abs(ln_bf - observed.value) < 3 * doubt)
+        expected = np.maximum(np.hypot(sampling, approximation), cautious * at_hand)
+        growth = (expected / (ERROR if self._cheap else _allowed(ln_bf, observed))) ** 2
+        if not (at_hand & (undecided | (growth > 1))).any():
+            apart.sample(pool.draws, growth)
+        growth[list(apart.found)], undecided[list(apart.found)] = 0.0, False
+        most = CHAINS * pool.limit
+        reachable = (len(pool.draws) < most) & (used * growth < 2 * most)
+        short = undecided | ((growth > 1) & (at_hand | reachable))
+        if short.any() and not (short & at_hand).any():
+            pool.grow(1.05 * growth[short].max())
+        wanted = np.minimum(used * np.clip(growth, 1.3 + undecided, 4), len(pool.draws))
+        return np.where(short, wanted, used).astype(int)
 
 
 def _allowed(ln_bf: np.ndarray | float, observed: Estimate) -> np.ndarray:
