@@ -36,8 +36,8 @@ _SIMULATORS: dict[str, Callable[..., jaxpta.Simulation]] = {
     "binned": jaxpta.simulate_binned,
     "ipta": partial(jaxpta.simulate_binned, "ipta"),
 }
-Method = Literal[*METHODS]  # type: ignore[valid-type]
-Simulated = Literal[*_SIMULATORS]  # type: ignore[valid-type]
+Method = Literal[*METHODS]  # pyrefly: ignore[invalid-literal]
+Simulated = Literal[*_SIMULATORS]  # pyrefly: ignore[invalid-literal]
 
 
 @with_reading

@@ -13,7 +13,7 @@ from jaxpta.files import require_writable
 from jaxpta.results.storage import paths_in
 from jaxpta.significance.independent import METHODS
 
-Search = Literal[*METHODS]  # type: ignore[valid-type]
+Search = Literal[*METHODS]  # pyrefly: ignore[invalid-literal]
 
 
 def _option(text: str, default: object, **more: Any) -> Any:

@@ -21,7 +21,7 @@ from jaxpta.simulate.design import KINDS, MAX_DRAWS, Sky, WeeklyArray
 from jaxpta.simulate.skies import band_of
 from jaxpta.spectra import YEAR
 
-Kind = Literal[*KINDS]  # type: ignore[valid-type]
+Kind = Literal[*KINDS]  # pyrefly: ignore[invalid-literal]
 
 
 def simulate(

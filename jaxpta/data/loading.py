@@ -58,7 +58,7 @@ def load(
     `pulsars` keeps only those of these names. The tim files of the others are not parsed.
     """
     alone = _is_path(path) or is_pint_pair(path) or not isinstance(path, Iterable)
-    items: list[Any] = [path] if alone else list(path)  # type: ignore[arg-type]
+    items: list[Any] = [path] if alone else list(path)
     given = [Path(item).expanduser() for item in items if _is_path(item)]
     folders = {file: item for item in given for file in _data_files(item)}
     files = _by_kind(folders)

@@ -32,7 +32,7 @@ class Dip(NamedTuple):
     mjd: float
     log10_amplitude: float
     log10_days: float
-    index: float  # type: ignore[assignment]
+    index: float
 
     def delays(self, pulsar: Pulsar) -> np.ndarray:
         elapsed = pulsar.toas / DAY - self.mjd
@@ -160,7 +160,7 @@ def own_noise(
         elif match := _DIP_KEY.fullmatch(key):
             dips.setdefault((match[1], float(match["index"])), {})[match[3]] = value
     fields["dips"] = [
-        Dip(dip.get("t0"), dip.get("log10_amp"), dip.get("log10_tau"), index)  # type: ignore[arg-type]
+        Dip(dip.get("t0"), dip.get("log10_amp"), dip.get("log10_tau"), index)  # pyrefly: ignore[bad-argument-type]
         for (_, index), dip in dips.items()
     ]
     own = checked(OwnNoise(**fields | counts | dict(given)), pulsar.label)

@@ -80,7 +80,7 @@ def sweeps(
         key, walk_key = jax.random.split(key)
         moves.append(partial(_walk, walk_key, shortcut.log_likelihoods, proposals))
         kinds = jnp.where(shortcut.taken, np.resize(_WITH_WALKS, end), kinds)
-        end = jnp.where(shortcut.taken, len(_WITH_WALKS), end)  # type: ignore[assignment]
+        end = jnp.where(shortcut.taken, len(_WITH_WALKS), end)
     # A GPU needs no word from the host in a loop of fixed length.
     first = 0 if on_gpu() else jnp.asarray(known, int)
     return lax.fori_loop(

@@ -78,7 +78,7 @@ def build_kernel(
     live = (np.arange(common) >= common - common_ranks[:, None]).ravel()
     kept = np.argsort(~live, kind="stable")[: -(-max(1, int(live.sum())) // _PADDING) * _PADDING]
     order = np.argsort(np.concatenate([group.pulsars for group in groups]))
-    return jax.device_put(CompressedKernel(tuple(groups), order, np.sort(kept)))  # type: ignore[arg-type]
+    return CompressedKernel(*jax.device_put((tuple(groups), order, np.sort(kept))))
 
 
 def _of_like_width(counts: np.ndarray) -> list[np.ndarray]:

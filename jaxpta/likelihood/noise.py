@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -90,9 +90,11 @@ def _bucket(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-def _padded(array: np.ndarray, *shape: int, mode: str = "constant") -> np.ndarray:
+def _padded(
+    array: np.ndarray, *shape: int, mode: Literal["constant", "edge"] = "constant"
+) -> np.ndarray:
     widths = [(0, size - own) for size, own in zip(shape, array.shape, strict=True)]
-    return np.pad(array, widths, mode)  # type: ignore[call-overload]
+    return np.pad(array, widths, mode)
 
 
 def noise_likelihood(model: NoiseModel, pulsar: Pulsar) -> NoiseLikelihood:

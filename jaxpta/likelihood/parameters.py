@@ -76,7 +76,7 @@ class ParameterSpace:
 
     def restrict[Values: (Array, np.ndarray)](self, values: Values) -> Values:
         """The free parameters among all, along the last axis."""
-        return values[..., np.array(self.free, dtype=int)]  # type: ignore[bad-return]
+        return values[..., np.array(self.free, dtype=int)]  # pyrefly: ignore[bad-return]
 
     def vector(self, values: Mapping[str, Any]) -> Float[Array, " free"]:
         """`theta` from named values."""

@@ -53,8 +53,8 @@ def free_spectrum(
     """That of a stored search, if the options ask for nothing else, or of a new one."""
     if (bins := search.get("common_bins")) is not None:
         require_count("common_bins", bins, 1, MAX_BINS)
-    stored = isinstance(data, Detection) and data.spectrum == "free"
-    if not (stored and search.keys() <= {"common_bins"} and (bins or 0) <= len(data.common)):  # type: ignore[union-attr]
+    stored = len(data.common) if isinstance(data, Detection) and data.spectrum == "free" else 0
+    if search.keys() - {"common_bins"} or stored < (bins or 1):
         array, options = restated(data, search)
         options |= {"spectrum": "free", "max_draws": max_draws, "progress": progress}
         fitted = getattr(data, "fitted_noise", {})

@@ -115,7 +115,7 @@ def _mean_ratio(
 ) -> tuple[Estimate, np.ndarray, bool]:
     """ln of the mean likelihood ratio, the coefficients' mean, and whether the tail is light."""
     chains, length = base.log_weights.shape
-    stride, rows = max(1, chains * length // _FIRST_DRAWS), {}  # type: ignore[var-annotated]
+    stride, rows = max(1, chains * length // _FIRST_DRAWS), {}
     while True:
         new = [(chain, at) for chain in range(chains) for at in range(0, length, stride)]
         new = [place for place in new if place not in rows]

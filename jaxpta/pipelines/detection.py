@@ -128,7 +128,7 @@ def detect(
     problems += found.problems
     if not table.passed.all():
         problems.append(f"{(~table.passed).sum():,} scrambles miss their target error.")
-    factors, limit = {}, None  # type: ignore[var-annotated]
+    factors, limit = {}, None
     if checks and budget:
         factors, failed = run_checks(search, sampled, found, checking, budget, progress)
         problems += failed

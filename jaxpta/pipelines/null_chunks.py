@@ -61,9 +61,10 @@ def filled(
 
     for stage in totals:
         progress(stage, 0.0)
-    for task in tasks if folder else []:
-        with suppress(InputError), open_archive(folder / name_of(task)) as file:  # type: ignore[operator]
-            take(task, tuple(file[name] for name in sorted(file) if name.startswith("column")))
+    if folder:
+        for task in tasks:
+            with suppress(InputError), open_archive(folder / name_of(task)) as file:
+                take(task, tuple(file[name] for name in sorted(file) if name.startswith("column")))
     run_tasks(nulls, [task for task in tasks if name_of(task) not in done], finished, scheduler)
     tables = {}
     for name, own in keys.items():

@@ -147,7 +147,7 @@ def _begun(
 ) -> tuple[Detection, dict[str, Any], dict[tuple[str, str], Columns], np.ndarray]:
     """The detection, the settings so far, the costly rows that are known, and a file's skies."""
     stored = isinstance(result, str | os.PathLike)
-    opened, label = (open_result(result), result) if stored else (result, "This result")  # type: ignore[arg-type]
+    opened, label = (open_result(result), result) if stored else (result, "This result")
     detection = opened.detection if isinstance(opened, Significance) else opened
     if not isinstance(detection, Detection):
         raise InputError(f"{label} is not a result of detect or of significance.")

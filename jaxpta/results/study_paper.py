@@ -45,21 +45,20 @@ class Paper(NamedTuple):
 
 
 def _petals(paper: Paper) -> Figure:
-    figure, angles = canvas(5.6, 3.6), {"ascension": 0.0, "declination": 0.0, "inclination": 1.4}
-    one = replace(paper.population.brightest(1), **angles)  # type: ignore[arg-type]
+    figure, zero = canvas(5.6, 3.6), np.zeros(1)
+    brightest = paper.population.brightest(1)
+    one = replace(brightest, ascension=zero, declination=zero, inclination=zero + 1.4)
     axes = figure.add_subplot(projection="mollweide")
     draw_map(axes, detected_map(one, _YEARS, 64), "Detected power of one binary, nearly edge on")
     return figure
 
 
 def _spectra(paper: Paper) -> Figure:
-    quiet, axes = (
-        simulate_binned(20, 1e-15, -30.0).array,
-        (figure := canvas(height=_HEIGHT)).subplots(),
-    )
+    quiet: Any = simulate_binned(20, 1e-15, -30.0).array
+    axes = (figure := canvas(height=_HEIGHT)).subplots()
     arrays: dict[str, tuple[Any, str]] = {
-        "Black holes": (inject(quiet, paper.population), RED),  # type: ignore[type-var]
-        "Isotropic twin": (inject(quiet, paper.population, isotropic=True), BLUE),  # type: ignore[type-var]
+        "Black holes": (inject(quiet, paper.population), RED),
+        "Isotropic twin": (inject(quiet, paper.population, isotropic=True), BLUE),
         "Power law, $A=10^{-15}$": (simulate_binned(20, 1e-15).array, _GREEN),
     }
     for label, (array, colour) in arrays.items():

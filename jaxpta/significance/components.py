@@ -71,9 +71,9 @@ def _forms(draw: Whitened, crosses: Array, masks: Array, keys: PRNGKeyArray) -> 
 
 def _parts(values: np.ndarray, null: np.ndarray, correlated: np.ndarray) -> Parts:
     """From (draw, part) estimates and their two variances."""
-    errors = (np.sqrt(variance.mean(0) + values.var(0)) for variance in (null, correlated))
+    if_null, if_correlated = (np.sqrt(own.mean(0) + values.var(0)) for own in (null, correlated))
     snr = values / np.sqrt(null)
-    return Parts(values.mean(0), *errors, snr.mean(0), snr.std(0))  # type: ignore[call-arg]
+    return Parts(values.mean(0), if_null, if_correlated, snr.mean(0), snr.std(0))
 
 
 def components(

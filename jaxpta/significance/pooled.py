@@ -124,7 +124,7 @@ def _snr(pooled: Pooled, family: Family) -> Callable[[Array], Array]:
         if family.shiftable is None:
             products = pooled.products.real.sum(0)[a, b]
             return products @ cross / jnp.sqrt(pooled.weights[a, b] @ cross**2)
-        c, s = cosine_and_sine(jax.vmap(family.phases)(keys).T[: len(pooled.products)])  # type: ignore[union-attr]
+        c, s = cosine_and_sine(jax.vmap(family.phases)(keys).T[: len(pooled.products)])  # pyrefly: ignore[missing-attribute]
         other = sign[:, None, None] * s[second]
         turns = c[first] * c[second] - s[first] * other, s[first] * c[second] + c[first] * other
         total = pooled.steady[a, b] @ cross**2 + variance(cross, *turns)

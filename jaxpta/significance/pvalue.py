@@ -9,7 +9,7 @@ import scipy.stats
 class PValue(NamedTuple):
     """`exceed` of `count` null values reach the observed one. The interval holds with 95%."""
 
-    count: int  # type: ignore[assignment]
+    count: int
     exceed: int
     p_value: float
     interval: tuple[float, float]

@@ -44,7 +44,7 @@ class Catalogue(NamedTuple):
         # A stream of its own: `thinned` with the same seed must not choose by these angles.
         drawn = random_angles(len(self.fields["redshift"]), np.random.default_rng([seed, 1]))
         with naming(self.path):
-            return Population(**drawn | self.fields)  # type: ignore[arg-type]
+            return Population(**drawn | self.fields)  # pyrefly: ignore[bad-argument-type]
 
 
 def read_population(path: PathLike, seed: int = 0) -> Population:

@@ -39,7 +39,7 @@ def offline() -> Generator[list[str]]:
 @contextmanager
 def _unlogged() -> Generator[None]:
     """PINT's logging off, and then as it was. loguru has no public way to ask how it was."""
-    switches = list(logger._core.activation_list)  # type: ignore[attr-defined]
+    switches = list(logger._core.activation_list)  # pyrefly: ignore[missing-attribute]
     logger.disable("pint")
     try:
         yield

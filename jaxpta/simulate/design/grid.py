@@ -85,7 +85,7 @@ class Design:
             top[group] = {}
             for name, table in tables.items():
                 with naming(f"[{group}.{name}]"):
-                    top[group][str(name)] = build(table, folder)  # type: ignore[operator]
+                    top[group][str(name)] = build(table, folder)
         design = cls(given, **top)
         require_count("The number of cells", int(np.prod(design.shape)), 1, MAX_CELLS)
         return design
@@ -94,7 +94,7 @@ class Design:
     def axes(self) -> dict[str, list]:
         """The values of each field of `Cell`."""
         values = self.arrays, self.skies, KINDS, self.noise, range(self.realisations)
-        return dict(zip(Cell._fields, map(list, values), strict=True))  # type: ignore[arg-type]
+        return dict(zip(Cell._fields, map(list, values), strict=True))
 
     @property
     def shape(self) -> tuple[int, ...]:
