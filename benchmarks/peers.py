@@ -4,6 +4,7 @@ A likelihood is a function of a parameter dictionary. Nulls map a kind and a lab
 number of skies that it takes. Each builder raises ImportError without its peer.
 """
 
+from contextlib import redirect_stdout
 from functools import partial
 
 import jax
@@ -22,8 +23,14 @@ def _has_only_efac(pulsar):
     return all(key.endswith("efac") for key in pulsar.noisedict)
 
 
-def _enterprise_model(files, span, correlation, timing, bins=COMMON_BINS):
+def _enterprise_pulsar(file):
     from enterprise.pulsar import FeatherPulsar
+
+    with redirect_stdout(None):  # it prints a line for each optional field that a file lacks
+        return FeatherPulsar.read_feather(str(file))
+
+
+def _enterprise_model(files, span, correlation, timing, bins=COMMON_BINS):
     from enterprise.signals import gp_signals, parameter, selections, signal_base, utils
     from enterprise.signals import white_signals as white
 
@@ -35,7 +42,7 @@ def _enterprise_model(files, span, correlation, timing, bins=COMMON_BINS):
 
     backend, fixed = selections.Selection(selections.by_backend), parameter.Constant
     common, basis = spectrum("gw_log10_A", "gw_gamma"), {"components": bins, "Tspan": span}
-    pulsars = [FeatherPulsar.read_feather(str(file)) for file in files]
+    pulsars = list(map(_enterprise_pulsar, files))
     signals = getattr(gp_signals, timing)(use_svd=True)
     if _has_only_efac(pulsars[0]):
         signals += white.MeasurementNoise(efac=fixed(), selection=backend)
@@ -59,7 +66,6 @@ def enterprise_likelihood(files, span, correlation, bins=COMMON_BINS):
 
 def enterprise_noise(file, span, ecorr_basis=False):
     """One pulsar with its white and red noise free, under the priors of `fit_noise`."""
-    from enterprise.pulsar import FeatherPulsar
     from enterprise.signals import gp_signals, parameter, selections, signal_base, utils
     from enterprise.signals import white_signals as white
 
@@ -72,12 +78,11 @@ def enterprise_noise(file, span, ecorr_basis=False):
         + ecorr(log10_ecorr=seconds, selection=backend, name="")
         + gp_signals.FourierBasisGP(spectrum, components=RED_BINS, Tspan=span, name="red_noise")
     )
-    return signal_base.PTA([signals(FeatherPulsar.read_feather(str(file)))])
+    return signal_base.PTA([signals(_enterprise_pulsar(file))])
 
 
 def enterprise_epta(files, span, correlation):
     """EPTA DR2's model: its likelihood under our parameters' names, and the stored values."""
-    from enterprise.pulsar import FeatherPulsar
     from enterprise.signals import (
         deterministic_signals,
         gp_bases,
@@ -108,7 +113,7 @@ def enterprise_epta(files, span, correlation):
     else:
         shared += gp_signals.FourierBasisGP(spectrum("gw"), **basis)
     models, stored = [], {}
-    for pulsar in map(FeatherPulsar.read_feather, map(str, files)):
+    for pulsar in map(_enterprise_pulsar, files):
         own, signals = {k[len(pulsar.name) + 1 :]: v for k, v in pulsar.noisedict.items()}, shared
         columns = {
             "red_noise": (own["red_components"], gp_bases.createfourierdesignmatrix_red, span),
