@@ -4,9 +4,10 @@ The problem is Hellings-Downs against the diagonal model, for five evenly sample
 PTMCMCSampler gets a vectorised NumPy likelihood, and its quickest route to a Bayes factor: one
 chain that jumps between the two models, started at the injection, with draws from the prior among
 its proposals. Its time is scaled to our error as `1 / error^2`. Ours is all of `detect`, which also
-fits the reference and tempers the noise-only model.
+fits the reference and tempers the noise-only model. Arguments are the seeds of the data sets.
 """
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -74,26 +75,29 @@ def ptmcmc(log_likelihood, start, low, high, folder):
     return np.log(share / (1 - share)), chain_error(1.0 * chosen[None]) / (share * (1 - share))
 
 
-if __name__ == "__main__":
+def compare(seed):
     rows = []
-    for seed in (0, 1):
-        array, injection = jaxpta.simulate_binned(5, seed=seed)
-        runs = [jaxpta.detect(array, 0, n, method="tempering") for n in (0, 1)]
-        model, plain = runs[0].model(), numpy_likelihood(array)
-        theta = np.asarray(model.parameters(injection))
-        gain = model.log_likelihood(theta) - runs[0].model("curn").log_likelihood(theta)
-        np.testing.assert_allclose(plain(np.r_[theta, 1]) - plain(np.r_[theta, 0]), gain, atol=1e-6)
-        low, high = np.transpose([*model.priors.values(), (0.0, 1.0)])
-        with tempfile.TemporaryDirectory() as folder:
-            (value, error), seconds = timed(ptmcmc, plain, np.r_[theta, 0.2], low, high, folder)
-        rows.append(
-            [f"{seed}: PTMCMCSampler", f"{value:.3f} ± {error:.3f}", f"{seconds:.1f}", "1x"]
-        )
-        for state, run in zip(["first run", "warm"], runs, strict=True):
-            assert run.converged
-            ours = run.ln_bf_hd_curn
-            speed = seconds * (error / ours.error) ** 2 / run.seconds
-            speed = ratio(f"Tempering, data set {seed}, {state}", "PTMCMCSampler", speed)
-            estimate = f"{ours.value:.3f} ± {ours.error:.3f}"
-            rows.append([f"{seed}: jaxpta, {state}", estimate, f"{run.seconds:.1f}", speed])
-    show("ln BF(HD/diagonal), 5 pulsars", ["Data set", "ln BF", "Seconds", "To equal error"], rows)
+    array, injection = jaxpta.simulate_binned(5, seed=seed)
+    runs = [jaxpta.detect(array, 0, n, method="tempering") for n in (0, 1)]
+    model, plain = runs[0].model(), numpy_likelihood(array)
+    theta = np.asarray(model.parameters(injection))
+    gain = model.log_likelihood(theta) - runs[0].model("curn").log_likelihood(theta)
+    np.testing.assert_allclose(plain(np.r_[theta, 1]) - plain(np.r_[theta, 0]), gain, atol=1e-6)
+    low, high = np.transpose([*model.priors.values(), (0.0, 1.0)])
+    with tempfile.TemporaryDirectory() as folder:
+        (value, error), seconds = timed(ptmcmc, plain, np.r_[theta, 0.2], low, high, folder)
+    rows.append(["PTMCMCSampler", f"{value:.3f} ± {error:.3f}", f"{seconds:.1f}", "1x"])
+    for state, run in zip(["first run", "warm"], runs, strict=True):
+        assert run.converged
+        ours = run.ln_bf_hd_curn
+        speed = seconds * (error / ours.error) ** 2 / run.seconds
+        speed = ratio(f"Tempering, data set {seed}, {state}", "PTMCMCSampler", speed)
+        estimate = f"{ours.value:.3f} ± {ours.error:.3f}"
+        rows.append([f"jaxpta, {state}", estimate, f"{run.seconds:.1f}", speed])
+    title = f"ln BF(HD/diagonal), 5 pulsars, data set {seed}"
+    show(title, ["Sampler", "ln BF", "Seconds", "To equal error"], rows)
+
+
+if __name__ == "__main__":
+    for seed in sys.argv[1:] or (0, 1):
+        compare(int(seed))
