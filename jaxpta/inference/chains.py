@@ -102,8 +102,8 @@ class Chains:
             surrogate = known.inherited() if known else Surrogate.blank(target.model)
             self.target = target._replace(surrogate=surrogate)
         local, shared = (part.shape for part in target.free)
-        starts = [rng.normal(size=(CHAINS, *shape)) for shape in (local, shared)]
         seeds = rng.integers(2**62, size=CHAINS)
+        starts = [rng.normal(size=(CHAINS, *shape)) for shape in (local, shared)]
         self._positions = _Position(starts[0], starts[1], np.full(CHAINS, 0.1), seeds)
         self.proposals = gibbs.Proposals(Mixture.prior(*local), Mixture.prior(*shared))
         self.rival: gibbs.Proposals | None = None
