@@ -104,10 +104,8 @@ class Sweep:
         (table, (match, cross_match)), pool = self._table(keys), self._pool
         goals = np.full(len(keys), min(_FIRST_DRAWS, len(pool.draws)))
         approximation, checked, done = np.full(len(keys), 0.02), np.zeros(len(keys), bool), 0.0
-        means, apart = (
-            np.zeros((3, len(keys))),
-            Apart(self._heavy, table, self._ratios.error, ERROR),
-        )
+        means = np.zeros((3, len(keys)))
+        apart = Apart(self._heavy, table, self._ratios.error, ERROR)
         while not checked.all() or (goals > table.used).any():
             if (changed := goals > table.used).any():
                 table.fill(goals, pool.draws)
